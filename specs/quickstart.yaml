@@ -1,0 +1,27 @@
+# A first study, on open data: does a sentiment classifier lean on whether a sentence is about a film or a
+# product? In training, product reviews are five times as likely to be positive.
+data:
+  kind: reviews
+split:
+  kind: shift
+  alpha_train: 5
+  alpha_test: [0.2, 0.5, 1, 2, 5]
+  train: 600
+  validation: 200
+  test: 1000
+model: {name: google/bert_uncased_L-2_H-128_A-2, max_length: 64}
+training: {epochs: 4, batch_size: 16, learning_rate: 3e-4}
+methods:
+  - kind: erm
+  - kind: ecf
+    mask_percent: [15, 25]
+    percent_of: moved
+  - kind: dual_filter
+    mask: [intersection, difference, union]
+    top_percent: [0, 1, 2, 5, 10, 15, 20, 30, 45, 60]
+    percent_of: moved
+  - kind: dfl
+    detector: confounder
+    gamma: [1, 4]
+    temperature: [1, 4]
+seeds: [0, 1]

@@ -1,0 +1,1 @@
+"""From a source to a corpus, and from a corpus to splits."""

@@ -1,0 +1,86 @@
+"""The `bios` source: Bias in Bios as the hub's Parquet files, as BIOS.pkl, or as {train,dev,test}.pickle."""
+
+import pickle
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pandas as pd
+
+from deconfound.data.corpus import Records
+from deconfound.data.sources.archive import files_under
+from deconfound.data.sources.sheets import Wanted
+from deconfound.data.sources.table import read_table
+from deconfound.errors import InputError, quoted
+from deconfound.spec.data import BiosData
+
+PROFESSIONS = (
+    "accountant", "architect", "attorney", "chiropractor", "comedian", "composer", "dentist", "dietitian", "dj",
+    "filmmaker", "interior_designer", "journalist", "model", "nurse", "painter", "paralegal", "pastor",
+    "personal_trainer", "photographer", "physician", "poet", "professor", "psychologist", "rapper",
+    "software_engineer", "surgeon", "teacher", "yoga_teacher",
+)  # fmt: skip
+_PROFESSION_CODES = {str(code): name for code, name in enumerate(PROFESSIONS)}
+_GENDERS = {"0": "male", "m": "male", "1": "female", "f": "female"}
+_PART_ORDER = ("train", "dev", "valid", "test")
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    """A pickle runs code only through the classes and functions that it names, so none is given to it."""
+
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"it asks for {module}.{name}, and only plain lists and dicts are read")
+
+
+def read(source: BiosData) -> Records:
+    path = Path(source.path)
+    files = [path] if path.is_file() else files_under(path)
+    forms = ([file for file in files if file.suffix == suffix] for suffix in (".parquet", ".pickle", ".pkl"))
+    if not (chosen := next(filter(None, forms), None)):
+        raise InputError(f"{path} has no .parquet files, train.pickle or BIOS.pkl.", "data.path")
+    parts = {file: _part(file) for file in chosen}
+    has_parts = all(parts.values()) and len(set(parts.values())) > 1
+    if has_parts:
+        chosen.sort(key=lambda file: _PART_ORDER.index(parts[file]))
+    rows = [
+        (text, _PROFESSION_CODES.get(title, title), _GENDERS.get(gender.lower(), gender), parts[file])
+        for file in chosen
+        for text, title, gender in _biographies(file)
+    ]
+    table = pd.DataFrame(rows, columns=["text", "profession", "gender", "part"], dtype=object)
+    return Records(table, "profession", "gender", part="part" if has_parts else None, groups=("male", "female"))
+
+
+def _part(file: Path) -> str:
+    names = (file.name.lower(), file.parent.name.lower())
+    return next((part for name in names for part in _PART_ORDER if name.startswith(part)), "")
+
+
+def _biographies(file: Path) -> Iterator[tuple[str, str, str]]:
+    """The text without its first sentence, the profession and the gender."""
+    if file.suffix == ".parquet":
+        wanted = [Wanted(name, "data.path") for name in ("hard_text", "profession", "gender")]
+        yield from read_table([str(file)], wanted).itertuples(index=False, name=None)
+        return
+    for index, record in enumerate(_unpickle(file), 1):
+        try:
+            if "raw" in record:
+                text, title, gender = record["raw"][record["start_pos"] :], record["title"], record["gender"]
+            else:
+                text, title, gender = record["hard_text_untokenized"], record["p"], record["g"]
+            yield text.encode(errors="replace").decode(), str(title), str(gender)
+        except (KeyError, TypeError, AttributeError, IndexError):
+            raise InputError(
+                f"{file}: record {index} needs raw, start_pos, title and gender, or hard_text_untokenized, p and g."
+            ) from None
+
+
+def _unpickle(file: Path) -> list[Any]:
+    with file.open("rb") as stream:
+        try:
+            records = _PlainUnpickler(stream, encoding="utf-8").load()
+        except Exception as error:  # a damaged pickle can raise nearly anything
+            raise InputError(f"{file}: this pickle is refused: {error}. Use the Parquet files instead.") from None
+    if not isinstance(records, list):
+        raise InputError(f"{file}: it holds {quoted(type(records).__name__)}, not a list of biographies.")
+    return records

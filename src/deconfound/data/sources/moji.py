@@ -1,0 +1,51 @@
+"""The `moji` source: four files named sentiment_dialect, one tweet a line, as text or as token numbers."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from deconfound.data.corpus import Records
+from deconfound.data.sources.archive import files_under
+from deconfound.decoding import decode
+from deconfound.errors import InputError
+from deconfound.spec.data import MojiData
+
+_SENTIMENTS = {"pos": "positive", "neg": "negative"}
+_DIALECTS = {"pos": "AAE", "neg": "SAE"}
+
+
+def read(source: MojiData) -> Records:
+    files = {file.name.removesuffix(".txt"): file for file in files_under(Path(source.path))}
+    rows = []
+    for sentiment in _SENTIMENTS:
+        for dialect in _DIALECTS:
+            name = f"{sentiment}_{dialect}"
+            if name not in files:
+                raise InputError(
+                    f"{source.path} has no file {name}. It needs pos_pos, pos_neg, neg_pos and neg_neg.", "data.path"
+                )
+            tweets = _tweets(files[name], files.get("vocab"))
+            rows += [(tweet, _SENTIMENTS[sentiment], _DIALECTS[dialect]) for tweet in tweets]
+    table = pd.DataFrame(rows, columns=["text", "sentiment", "dialect"], dtype=object)
+    return Records(table, "sentiment", "dialect", classes=("negative", "positive"), groups=("SAE", "AAE"))
+
+
+def _lines(file: Path) -> list[str]:
+    return decode(file.read_bytes(), str(file)).removesuffix("\n").split("\n")
+
+
+def _tweets(file: Path, vocabulary: Path | None) -> list[str]:
+    lines = _lines(file)
+    if not any(lines) or not all(re.fullmatch(r"[0-9\s]*", line) for line in lines):
+        return lines
+    if vocabulary is None:
+        raise InputError(f"{file} holds token numbers. Put the file `vocab` beside it.", "data.path")
+    words = {str(number): word.strip() for number, word in enumerate(_lines(vocabulary))}
+    for number, line in enumerate(lines, 1):
+        if unknown := [token for token in line.split() if token not in words]:
+            raise InputError(
+                f"{file}:{number}: token {unknown[0][:20]} is not among the {len(words):,} lines of {vocabulary}. "
+                "Use the vocab that came with these files."
+            )
+    return [" ".join(words[token] for token in line.split()) for line in lines]

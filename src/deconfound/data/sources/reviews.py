@@ -1,0 +1,85 @@
+"""The `reviews` source: sentences rated for sentiment by 20 people each (Hutto and Gilbert 2014, MIT licence)."""
+
+import io
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+from deconfound.data.corpus import Records
+from deconfound.decoding import decode
+from deconfound.errors import InputError
+from deconfound.files import atomic, file_digest, home
+from deconfound.spec.data import ReviewsData
+
+ARCHIVE = "vaderSentiment-3.3.2.tar.gz"
+SHA256 = "5d7c06e027fc8b99238edb0d53d970cf97066ef97654009890b83703849632f9"
+_FILES = {
+    "movie": "movieReviewSnippets_GroundTruth.txt",
+    "product": "amazonReviewSnippets_GroundTruth.txt",
+    "tweet": "tweets_GroundTruth.txt",
+    "editorial": "nytEditorialSnippets_GroundTruth.txt",
+}
+
+
+def read(source: ReviewsData) -> Records:
+    records = []
+    with tarfile.open(fetch()) as outer:
+        inner = io.BytesIO(_member(outer, "hutto_ICWSM_2014.tar.gz"))
+    with tarfile.open(fileobj=inner) as archive:
+        for name in dict.fromkeys(source.sources):
+            for line in decode(_member(archive, _FILES[name]), _FILES[name]).strip().split("\n"):
+                identifier, rating, text = line.split("\t", 2)
+                # Products and editorials are numbered document_sentence. Case would give the source away.
+                document = f"{name} {identifier.split('_')[0]}"
+                records.append((text.lower().strip(), _sentiment(float(rating)), name, document))
+    table = pd.DataFrame(records, columns=["text", "sentiment", "source", "document"], dtype=object)
+    neutral = (table["sentiment"] == "neutral") & (not source.neutral)
+    table = table[~neutral]
+    repeated = table["text"].duplicated()
+    return Records(
+        table[~repeated],
+        label="sentiment",
+        confounder="source",
+        unit="document",
+        classes=("negative", "positive", "neutral"),
+        groups=source.sources,
+        left_out={"neutral rating": int(neutral.sum()), "repeated text": int(repeated.sum())},
+    )
+
+
+def _sentiment(rating: float) -> str:
+    return "positive" if rating >= 0.5 else "negative" if rating <= -0.5 else "neutral"
+
+
+def _member(archive: tarfile.TarFile, name: str) -> bytes:
+    stream = archive.extractfile(next(member for member in archive if member.name.endswith(f"/{name}")))
+    assert stream is not None
+    return stream.read()
+
+
+def fetch() -> Path:
+    """The makers ship the data only inside their package's source archive, so the user's own pip gets it."""
+    path = home() / ARCHIVE
+    if path.is_file() and file_digest(path) == SHA256:
+        return path
+    with tempfile.TemporaryDirectory() as folder:
+        pinned = Path(folder, "requirements.txt")
+        pinned.write_text(f"vaderSentiment==3.3.2 --hash=sha256:{SHA256}\n")
+        options = ["--no-deps", "--no-binary", "vaderSentiment", "--require-hashes", "--retries", "1"]
+        command = [sys.executable, "-m", "pip", "download", *options, "-r", str(pinned), "-d", folder]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            cause = (done.stderr.strip().splitlines() or ["no message"])[-1]
+            raise InputError(
+                f"pip could not download the open data ({cause}).\n"
+                f"Run `deconfound fetch` on a machine with a network, and copy {ARCHIVE} to {path.parent}.",
+                "data.kind",
+            )
+        with atomic(path) as partial:
+            shutil.copyfile(next(Path(folder).glob("*.tar.gz")), partial)
+    return path

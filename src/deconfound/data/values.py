@@ -1,0 +1,29 @@
+"""When two spellings are the same header, class or text."""
+
+import re
+import unicodedata
+
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+|,00?)")
+
+
+def tidy(value: str) -> str:
+    """Without padding or invisible marks, and with `1.0` as `1`."""
+    text = " ".join(unicodedata.normalize("NFC", value).translate(_INVISIBLE).split())
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def canonical(value: str) -> str:
+    """What is compared: `tidy`, and without case. `007` stays different from `7`."""
+    return tidy(value).casefold()
+
+
+def header_key(name: str) -> str:
+    """As `canonical`, but `Review ID`, `review-id` and `review_id` are one."""
+    return re.sub(r"[ _-]+", " ", canonical(name))
+
+
+def natural_order(value: str) -> tuple[int, float, str]:
+    """Numbers by size, then words by alphabet."""
+    return (0, float(value), value) if re.fullmatch(r"-?\d{1,15}(\.\d+)?", value) else (1, 0.0, value)

@@ -1,0 +1,1 @@
+"""The spec: its Pydantic models, and loading it with located errors."""

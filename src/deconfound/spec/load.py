@@ -1,0 +1,191 @@
+"""From a YAML file, the specs that it extends and the overrides, to a checked `Spec`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from deconfound.decoding import decode
+from deconfound.errors import InputError, quoted, suggest
+from deconfound.spec.bundled import base_folder, bundled_specs
+from deconfound.spec.document import MAX_CHARACTERS, MAX_DEPTH, Node, parse
+from deconfound.spec.explain import explain
+from deconfound.spec.method import MethodSettings, entry_model
+from deconfound.spec.methods import BUILT_IN
+from deconfound.spec.plugins import Plugin
+from deconfound.spec.study import Spec
+
+MAX_EXTENDS = 20
+_DEFAULT_KINDS = {"data": "table", "split": "shift"}
+
+
+def load_spec(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Spec:
+    """Reads a spec from a file, or a bundled one by its name.
+
+    Each override is `dotted.key=YAML`, as for `--set`. Raises `InputError` with the file and line.
+    """
+    file = _find(os.fspath(path), Path(), None)
+    document = _read(file, ())
+    if "name" not in document.value:
+        document = document.with_child("name", replace(document, value=file.stem))
+    return _validate(document, overrides, run_plugins=True)
+
+
+def restore_spec(stored: Mapping[str, Any], place: Path, overrides: Iterable[str], run_plugins: bool) -> Spec:
+    """The spec in a manifest. Without `run_plugins`, their files are not needed and their settings unchecked."""
+
+    def node(value: Any) -> Node:
+        if isinstance(value, dict):
+            value = {key: node(item) for key, item in value.items()}
+        elif isinstance(value, list):
+            value = [node(item) for item in value]
+        return Node(value, str(place), place.absolute().parent)
+
+    return _validate(node(dict(stored)), overrides, run_plugins)
+
+
+def _find(name: str, folder: Path, named_at: str | None) -> Path:
+    path = folder / os.path.expanduser(name)  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+        return path
+    bundled = bundled_specs()
+    if name in bundled:
+        return bundled[name]
+    start = f"{named_at}: extends: " if named_at else ""
+    raise InputError(
+        f"{start}there is no spec at {quoted(str(path), 300)}. Give the path of a YAML file, or the name of a "
+        f"bundled spec. {suggest(Path(name).stem, bundled)}"
+    )
+
+
+def _read(file: Path, children: tuple[Path, ...]) -> Node:
+    try:
+        with file.open("rb") as stream:
+            raw = stream.read(4 * MAX_CHARACTERS + 8)
+    except OSError as error:
+        raise InputError(f"{file}: cannot be read: {error.strerror}.") from None
+    document = parse(decode(raw, str(file)), str(file), base_folder(file))
+    if not isinstance(document.value, dict):
+        raise InputError(f"{document.place}: a spec is a mapping of `key: value`. `deconfound init` writes one.")
+    extends = document.value.pop("extends", None)
+    if extends is None or extends.value is None:
+        return document
+    if not isinstance(extends.value, str):
+        raise InputError(f"{extends.place}: extends: should be the path of one spec.")
+    chain = (*children, file.resolve())
+    parent = _find(extends.value, file.parent, extends.place)
+    if parent.resolve() in chain:
+        cycle = " -> ".join(path.name for path in (*chain, parent))
+        raise InputError(f"{extends.place}: extends: these specs form a cycle: {cycle}. Remove one link.")
+    if len(chain) > MAX_EXTENDS:
+        raise InputError(f"{extends.place}: extends: the chain is over {MAX_EXTENDS} specs long. Merge some.")
+    inherited = _read(parent, chain)
+    inherited.value.pop("name", None)
+    return _merge(inherited, document)
+
+
+def _merge(parent: Node, child: Node, key: str = "") -> Node:
+    if not (isinstance(parent.value, dict) and isinstance(child.value, dict)):
+        return child
+    old, new = parent.child("kind"), child.child("kind")
+    if new is not None and new.value != (old.value if old else _DEFAULT_KINDS.get(key)):
+        return child
+    merged = dict(parent.value)
+    for name, node in child.value.items():
+        merged[name] = _merge(merged[name], node, name) if name in merged else node
+    return replace(child, value=merged)
+
+
+def _override(document: Node, assignment: str) -> Node:
+    dotted, equals, text = assignment.partition("=")
+    keys = dotted.strip().split(".")
+    place = f"--set {quoted(dotted)[1:-1]}"
+    if not equals or not all(keys) or len(keys) > MAX_DEPTH:
+        raise InputError(f"--set {quoted(assignment)}: write it as dotted.key=value, such as training.epochs=2.")
+    if keys[0] == "extends":
+        raise InputError(f"{place}: `extends` cannot be overridden. Write a spec that extends the other one.")
+    return _assign(document, keys, parse(text, place, Path.cwd(), numbered=False))
+
+
+def _assign(node: Node, keys: list[str], value: Node) -> Node:
+    if not keys:
+        return value
+    child = node.child(keys[0])
+    if isinstance(node.value, list):
+        if child is None:
+            titles = [title for item in node.value if (title := item.title())]
+            remedy = suggest(keys[0], titles) if titles else "Set the whole list."
+            raise InputError(f"{value.place}: the list has no item named {quoted(keys[0])}. {remedy}")
+        changed = _assign(child, keys[1:], value)
+        return replace(node, value=[changed if item is child else item for item in node.value])
+    if not isinstance(node.value, dict):
+        node = replace(value, value={})
+    empty = replace(value, value=[] if keys[0] == "methods" else {})
+    return node.with_child(keys[0], _assign(child or empty, keys[1:], value))
+
+
+def _absolute(node: Node, only_existing: bool = False) -> Node:
+    if isinstance(node.value, list):
+        return replace(node, value=[_absolute(item) for item in node.value])
+    if not isinstance(node.value, str) or not node.value or "\0" in node.value:
+        return node
+    path = os.path.normpath(node.folder / os.path.expanduser(node.value))  # noqa: PTH111
+    if only_existing and not node.value.startswith(".") and not os.path.isdir(path):  # noqa: PTH112
+        return node
+    return replace(node, value=path)
+
+
+def _complete(document: Node) -> Node:
+    """Makes every path absolute, and fills in the default kinds."""
+    for section, key in (("data", "path"), ("data", "table"), ("model", "name")):
+        parent = document.child(section)
+        if parent and isinstance(parent.value, dict) and (path := parent.child(key)):
+            document = document.with_child(section, parent.with_child(key, _absolute(path, section == "model")))
+    if plugins := document.child("plugins"):
+        document = document.with_child("plugins", _absolute(plugins))
+    for section, kind in _DEFAULT_KINDS.items():
+        parent = document.child(section)
+        if parent and isinstance(parent.value, dict) and "kind" not in parent.value:
+            document = document.with_child(section, parent.with_child("kind", replace(parent, value=kind)))
+    return document
+
+
+def _items(document: Node, key: str) -> list[Node]:
+    node = document.child(key)
+    return node.value if node and isinstance(node.value, list) else []
+
+
+def _plugins(document: Node) -> dict[str, Plugin]:
+    plugins: dict[str, Plugin] = {}
+    for node in _items(document, "plugins"):
+        if isinstance(node.value, str) and "\0" not in node.value:
+            try:
+                plugin = Plugin.read(node.value)
+                kind = plugin.settings().kind
+                if kind in BUILT_IN or kind in plugins:
+                    raise InputError(f"the kind {quoted(kind)} is taken. Rename it in {plugin.path}.")
+            except InputError as error:
+                raise InputError(f"{node.place}: plugins: {error}") from None
+            plugins[kind] = plugin
+    return plugins
+
+
+def _validate(document: Node, overrides: Iterable[str], run_plugins: bool) -> Spec:
+    for assignment in overrides:
+        document = _override(document, assignment)
+    document = _complete(document)
+    plugins = _plugins(document) if run_plugins else {}
+    kinds: dict[str, type[MethodSettings] | None] = {kind: plugin.settings() for kind, plugin in plugins.items()}
+    if not run_plugins:
+        written = [kind.value for item in _items(document, "methods") if (kind := item.child("kind"))]
+        kinds = {kind: None for kind in written if isinstance(kind, str) and kind not in BUILT_IN}
+    try:
+        spec = Spec.model_validate(document.plain(), context={"kinds": kinds})
+    except ValidationError as error:
+        entries = [entry_model(settings) for settings in (BUILT_IN | kinds).values() if settings]
+        raise explain(error, document, [Spec, *entries]) from None
+    spec._document, spec._plugins = document, plugins
+    return spec

@@ -1,0 +1,65 @@
+"""A researcher's own method: one file with a `MethodSettings` subclass and a `run` function."""
+
+import linecache
+import sys
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+from deconfound.decoding import decode
+from deconfound.errors import InputError, listed
+from deconfound.files import digest
+from deconfound.spec.method import MethodEntry, MethodSettings
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """It carries its source, so a worker needs no file and the cache key is what really ran."""
+
+    path: str
+    source: str
+
+    @classmethod
+    def read(cls, path: str) -> "Plugin":
+        try:
+            return cls(path, decode(Path(path).read_bytes(), path))
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}. Correct the path.") from None
+
+    def module(self) -> ModuleType:
+        name = f"deconfound_plugin_{digest(self.source)}"
+        if name not in sys.modules:
+            # Pydantic reads the docstrings of fields through these two registries.
+            module = sys.modules[name] = ModuleType(name)
+            module.__file__ = self.path
+            linecache.cache[self.path] = (len(self.source), None, self.source.splitlines(True), self.path)
+            try:
+                exec(compile(self.source, self.path, "exec"), module.__dict__)
+            except (Exception, SystemExit) as error:
+                del sys.modules[name]
+                frames = traceback.extract_tb(error.__traceback__)
+                lines = [frame.lineno for frame in frames if frame.filename == self.path]
+                line = lines[-1] if lines else getattr(error, "lineno", 1)
+                raise InputError(f"{self.path}:{line}: {type(error).__name__}: {error}") from None
+        return sys.modules[name]
+
+    def settings(self) -> type[MethodSettings]:
+        module = self.module()
+        found = {
+            value
+            for value in vars(module).values()
+            if isinstance(value, type)
+            and issubclass(value, MethodSettings)
+            and value.__module__ == module.__name__
+            and isinstance(vars(value).get("kind"), str)
+        }
+        if len(found) != 1 or not callable(getattr(module, "run", None)):
+            raise InputError(
+                f'{self.path} must define one subclass of MethodSettings with `kind = "its_name"`, '
+                "and a function `run(grid, context)`. docs/extending.md has an example."
+            )
+        settings = found.pop()
+        if taken := sorted(settings.model_fields.keys() & MethodEntry.model_fields.keys()):
+            raise InputError(f"{self.path}: every method already has {listed(taken)}. Rename the setting.")
+        return settings

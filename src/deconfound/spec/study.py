@@ -1,0 +1,147 @@
+"""The whole spec."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from deconfound.errors import InputError, quoted
+from deconfound.spec.data import Data
+from deconfound.spec.document import Node
+from deconfound.spec.fields import Name, PathText, Section, one_or_many
+from deconfound.spec.method import MethodEntry, MethodSettings, PluginEntry, entry_model
+from deconfound.spec.methods import BUILT_IN
+from deconfound.spec.plugins import Plugin
+from deconfound.spec.split import Protocol, Shift
+
+if TYPE_CHECKING:
+    Seeds = list[int]
+else:
+    Seeds = one_or_many(Annotated[int, Field(ge=0, lt=2**32)])
+
+
+class Model(Section):
+    """The pretrained checkpoint."""
+
+    name: PathText = "google/bert_uncased_L-2_H-128_A-2"
+    """A name on the Hugging Face hub, or a folder."""
+    revision: PathText | None = None
+    """A branch, tag or commit on the hub."""
+    max_length: int = Field(128, ge=4, le=100_000)
+    """Texts are cut to this many tokens."""
+
+
+class Training(Section):
+    """AdamW at a constant rate, keeping the best epoch on validation."""
+
+    epochs: int = Field(4, ge=1, le=10_000)
+    """Passes over the training rows."""
+    batch_size: int = Field(16, ge=1, le=1_000_000)
+    """Rows in a step."""
+    learning_rate: float = Field(3e-4, gt=0, le=1)
+    """The default suits the small default model. BERT-base needs about 2e-5."""
+    weight_decay: float = Field(0.01, ge=0, le=1)
+    """AdamW's decay, on all weights."""
+    warmup_steps: int = Field(0, ge=0, le=100_000_000)
+    """Steps over which the rate rises linearly."""
+    clip_norm: float | None = Field(None, gt=0)
+    """The largest gradient norm. By default there is no clipping."""
+    keep_best: Literal["auto", "auprc", "accuracy"] = "auto"
+    """What picks the epoch. `auto` is AUPRC for two classes, else accuracy."""
+    precision: Literal["auto", "float32", "bf16"] = "auto"
+    """`auto` is bf16 autocast on a GPU that has it, else float32. Weights are always float32."""
+
+
+class Resources(Section):
+    """What one trial reserves."""
+
+    gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
+    """0, 1, or a fraction to share a GPU. `auto` uses GPUs where there are any, and shares them if the
+    model is small."""
+    threads_per_trial: int = Field(1, ge=1, le=1024)
+    """Cores for each trial. It changes rounding, so it is part of a result."""
+
+
+def _entry(value: Any, info: ValidationInfo) -> Any:
+    """Validates an item of `methods` by its kind. The context's `kinds` adds those of plugins."""
+    if not isinstance(value, dict):
+        return value
+    kinds: Mapping[str, type[MethodSettings] | None] = BUILT_IN | (info.context or {}).get("kinds", {})
+    if "kind" not in value:
+        raise PydanticCustomError("union_tag_not_found", "kind is missing")
+    if not isinstance(value["kind"], str) or value["kind"] not in kinds:
+        tags = {"tag": str(value["kind"]), "expected_tags": ", ".join(map(repr, kinds))}
+        raise PydanticCustomError("union_tag_invalid", "unknown kind", tags)
+    settings = kinds[value["kind"]]
+    return (entry_model(settings) if settings else PluginEntry).model_validate(value)
+
+
+_WRITTEN_ENTRY: Any = Union[*map(entry_model, BUILT_IN.values()), PluginEntry]
+
+
+class Spec(Section):
+    """A study: data, splits, model, methods and seeds."""
+
+    name: Name = "study"
+    """Names the result folder. By default the file's name; never inherited."""
+    extends: PathText | None = Field(None, exclude=True)
+    """Another spec to start from. Mappings merge, unless `kind` changes; lists replace."""
+    plugins: list[PathText] = []
+    """Python files that each add a method."""
+    data: Data
+    """Where the rows come from."""
+    split: Protocol = Shift()
+    """How rows become training, validation and test sets."""
+    model: Model = Model()
+    """The pretrained checkpoint."""
+    training: Training = Training()
+    """How every fit is trained."""
+    methods: list[
+        Annotated[SerializeAsAny[MethodEntry], BeforeValidator(_entry, json_schema_input_type=_WRITTEN_ENTRY)]
+    ] = Field([], max_length=100, validate_default=True)
+    """The methods to compare. `erm` always runs. Lists of settings make a grid."""
+    seeds: Seeds = [0, 1, 2, 3, 4]
+    """Each seed draws its own split and starts its own fits."""
+    resources: Resources = Resources()
+    """What one trial reserves."""
+
+    _document: Node | None = PrivateAttr(None)
+    _plugins: dict[str, Plugin] = PrivateAttr({})
+
+    @field_validator("methods")
+    @classmethod
+    def _erm_first(cls, methods: list[MethodEntry]) -> list[MethodEntry]:
+        titles = [entry.title for entry in methods]
+        for entry in methods:
+            if (entry.kind == "erm") != (entry.title == "erm"):
+                raise ValueError("the name erm belongs to the kind erm, which takes no other. Change the name")
+            if titles.count(entry.title) > 1:
+                raise ValueError(f"{quoted(entry.title)} appears twice. Give each entry its own `name`")
+        erm = [entry for entry in methods if entry.kind == "erm"] or [entry_model(BUILT_IN["erm"])(kind="erm")]
+        return erm + [entry for entry in methods if entry.kind != "erm"]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spec) and self.model_dump() == other.model_dump()
+
+    def plugin(self, kind: str) -> Plugin | None:
+        return self._plugins.get(kind)
+
+    @contextmanager
+    def located(self) -> Iterator[None]:
+        """Gives the file and line to any `InputError` that names a key of this spec."""
+        try:
+            yield
+        except InputError as error:
+            if error.key is None:
+                raise
+            place = f"{self._document.nearest(error.key).place}: " if self._document else ""
+            raise InputError(f"{place}{error.key}: {error}") from None
