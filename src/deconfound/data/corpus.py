@@ -159,7 +159,9 @@ def encode(
     if fixed:
         order = [canonical(value) for value in fixed]
         if unknown := [value for value in values if value not in order]:
-            raise InputError(f"the {role} should be one of {listed(fixed)}, not {listed(unknown)}.", "data.path")
+            raise InputError(
+                f"the {role} should be one of {listed(fixed)}, not {listed(unknown)}.", "data.path"
+            )
         values.sort(key=order.index)
     if positive is not None:
         if canonical(positive) not in values:
@@ -173,7 +175,8 @@ def encode(
         values.sort(key=lambda value: value == canonical(positive))
     elif not fixed and needs_positive(values):
         raise InputError(
-            f"say which of {listed(values)} is coded 1, as in `positive: {{{role}: {quoted(values[1])}}}`.", key
+            f"say which of {listed(values)} is coded 1, as in `positive: {{{role}: {quoted(values[1])}}}`.",
+            key,
         )
     names: dict[str, str] = {}
     for spelling, _ in sorted(column.value_counts().items(), key=lambda item: (-item[1], item[0])):

@@ -8,7 +8,18 @@ from deconfound.spec.split import Protocol, Shift
 def cell_counts(label: np.ndarray, confounder: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Rows with no confounder are in no cell."""
     known = confounder >= 0
-    return np.bincount(label[known] * shape[1] + confounder[known], minlength=shape[0] * shape[1]).reshape(shape)
+    return np.bincount(label[known] * shape[1] + confounder[known], minlength=shape[0] * shape[1]).reshape(
+        shape
+    )
+
+
+def cell_units(
+    label: np.ndarray, confounder: np.ndarray, unit: np.ndarray, shape: tuple[int, int]
+) -> np.ndarray:
+    """Distinct units in each cell."""
+    cells = shape[0] * shape[1]
+    pairs = np.unique((unit * cells + label * shape[1] + confounder)[confounder >= 0])
+    return np.bincount(pairs % cells, minlength=cells).reshape(shape)
 
 
 def cell_weights(probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -25,7 +36,7 @@ def balanced_weights(protocol: Protocol, counts: np.ndarray) -> np.ndarray:
     if isinstance(protocol, Shift):
         share = np.array([[1 - protocol.p_label], [protocol.p_label]])
     else:
-        share = counts.sum(-1, keepdims=True) / counts.sum()
+        share = counts.sum(-1, keepdims=True) / counts.sum((-2, -1), keepdims=True).clip(1)
     return cell_weights(share / np.maximum((counts > 0).sum(-1, keepdims=True), 1), counts)
 
 

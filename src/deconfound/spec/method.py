@@ -106,7 +106,10 @@ def entry_model(point: type[MethodSettings]) -> type[MethodEntry]:
         item = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
         default = field.get_default(call_default_factory=True)
         values: Any = ... if field.is_required() else default if isinstance(default, list) else [default]
-        fields[name] = (one_or_many(item), Field(values, description=field.description, validate_default=True))
+        fields[name] = (
+            one_or_many(item),
+            Field(values, description=field.description, validate_default=True),
+        )
     model = create_model(point.__name__, __base__=MethodEntry, __doc__=point.__doc__, **fields)
     model.point = point
     return model

@@ -1,6 +1,6 @@
 """The `select` setting of a method: which variant stands for it. Always chosen on validation."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
@@ -14,6 +14,18 @@ Gap = Literal[
     "precision_gap_sum", "precision_gap_rms", "precision_gap_pearson",
     "independence", "separation", "sufficiency", "separation_blind", "sufficiency_blind",
 ]  # fmt: skip
+SCORES: tuple[str, ...] = get_args(Score)
+GAPS: tuple[str, ...] = get_args(Gap)
+
+
+def defined_metrics(classes: int, groups: int) -> list[str]:
+    binary_only = ("auprc", "auroc", "fpr_gap", "tpr_gap", "parity_gap")
+    return [
+        name
+        for name in SCORES + GAPS
+        if (classes == 2 or name not in binary_only)
+        and (not name.endswith("pearson") or classes > groups == 2)
+    ]
 
 
 class Best(Section):
@@ -66,7 +78,9 @@ def _implied_kind(value: Any) -> Any:
 
 
 Rule = Annotated[
-    Best | AccuracyTolerance | Dto | FairestWithin, Field(discriminator="kind"), BeforeValidator(_implied_kind)
+    Best | AccuracyTolerance | Dto | FairestWithin,
+    Field(discriminator="kind"),
+    BeforeValidator(_implied_kind),
 ]
 
 

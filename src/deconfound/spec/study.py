@@ -21,6 +21,7 @@ from deconfound.spec.fields import Name, PathText, Section, one_or_many
 from deconfound.spec.method import MethodEntry, MethodSettings, PluginEntry, entry_model
 from deconfound.spec.methods import BUILT_IN
 from deconfound.spec.plugins import Plugin
+from deconfound.spec.select import defined_metrics, named_metrics
 from deconfound.spec.split import Protocol, Shift
 
 if TYPE_CHECKING:
@@ -123,10 +124,14 @@ class Spec(Section):
         titles = [entry.title for entry in methods]
         for entry in methods:
             if (entry.kind == "erm") != (entry.title == "erm"):
-                raise ValueError("the name erm belongs to the kind erm, which takes no other. Change the name")
+                raise ValueError(
+                    "the name erm belongs to the kind erm, which takes no other. Change the name"
+                )
             if titles.count(entry.title) > 1:
                 raise ValueError(f"{quoted(entry.title)} appears twice. Give each entry its own `name`")
-        erm = [entry for entry in methods if entry.kind == "erm"] or [entry_model(BUILT_IN["erm"])(kind="erm")]
+        erm = [entry for entry in methods if entry.kind == "erm"] or [
+            entry_model(BUILT_IN["erm"])(kind="erm")
+        ]
         return erm + [entry for entry in methods if entry.kind != "erm"]
 
     def __eq__(self, other: object) -> bool:
@@ -134,6 +139,18 @@ class Spec(Section):
 
     def plugin(self, kind: str) -> Plugin | None:
         return self._plugins.get(kind)
+
+    def require_defined_metrics(self, classes: int, groups: int) -> None:
+        if self.training.keep_best == "auprc" and classes > 2:
+            raise InputError(f"auprc needs two classes, not {classes}. Use accuracy.", "training.keep_best")
+        defined = defined_metrics(classes, groups)
+        for entry in self.methods:
+            if undefined := [name for name in named_metrics(entry.rule()) if name not in defined]:
+                raise InputError(
+                    f"{undefined[0]} is not defined for {classes} classes and {groups} groups. "
+                    "Use accuracy or tpr_gap_rms, which always are.",
+                    f"methods.{entry.title}.select",
+                )
 
     @contextmanager
     def located(self) -> Iterator[None]:

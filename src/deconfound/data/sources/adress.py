@@ -19,7 +19,9 @@ def read(source: AdressData) -> Records:
     for file in members(source.path, ".txt"):
         if file.name.name.lower() in ("cc_meta_data.txt", "cd_meta_data.txt"):
             wanted = [Wanted("ID", "data.path"), Wanted("gender", "data.path")]
-            genders |= {canonical(name): gender for name, gender in parse_delimited(file.text(), wanted, file.place)}
+            genders |= {
+                canonical(name): gender for name, gender in parse_delimited(file.text(), wanted, file.place)
+            }
     for file in files:
         if canonical(file.name.stem) not in genders:
             raise InputError(

@@ -13,7 +13,15 @@ from deconfound.errors import InputError
 MAX_UNPACKED = 2 * 1024**3
 MAX_MEMBERS = 200_000
 MAX_TRANSCRIPT = 20 * 1024**2
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError, ValueError, OSError)
+ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    NotImplementedError,
+    ValueError,
+    OSError,
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,9 @@ class Member:
 
     def text(self) -> str:
         if self.size > MAX_TRANSCRIPT:
-            raise InputError(f"{self.place}: it is over {MAX_TRANSCRIPT >> 20} MB, too large for a transcript.")
+            raise InputError(
+                f"{self.place}: it is over {MAX_TRANSCRIPT >> 20} MB, too large for a transcript."
+            )
         try:
             raw = self.read()
         except ZIP_ERRORS as error:
@@ -43,7 +53,9 @@ def open_zip(path: Path) -> zipfile.ZipFile:
     try:
         archive = zipfile.ZipFile(path)
     except ZIP_ERRORS as error:
-        raise InputError(f"{path}: not a readable zip or xlsx file ({error}). Download or save it again.") from None
+        raise InputError(
+            f"{path}: not a readable zip or xlsx file ({error}). Download or save it again."
+        ) from None
     entries = archive.infolist()
     if len(entries) > MAX_MEMBERS or sum(entry.file_size for entry in entries) > MAX_UNPACKED:
         archive.close()
@@ -63,7 +75,12 @@ def members(location: str, suffix: str) -> list[Member]:
         raise InputError(f"there is nothing at {path}. Correct the path.", "data.path")
     files = [path] if path.is_file() else files_under(path)
     found = [
-        Member(PurePosixPath(*file.relative_to(path.parent).parts), str(file), file.stat().st_size, file.read_bytes)
+        Member(
+            PurePosixPath(*file.relative_to(path.parent).parts),
+            str(file),
+            file.stat().st_size,
+            file.read_bytes,
+        )
         for file in files
         if file.suffix.lower() == suffix
     ]
@@ -73,7 +90,11 @@ def members(location: str, suffix: str) -> list[Member]:
             for entry in archive.infolist():
                 name = PurePosixPath(file.stem, entry.filename.replace("\\", "/").lstrip("/"))
                 if name.suffix.lower() == suffix and not is_litter(name):
-                    found.append(Member(name, f"{file}/{entry.filename}", entry.file_size, partial(archive.read, entry)))
+                    found.append(
+                        Member(
+                            name, f"{file}/{entry.filename}", entry.file_size, partial(archive.read, entry)
+                        )
+                    )
     return sorted(found, key=lambda member: member.name.parts)
 
 

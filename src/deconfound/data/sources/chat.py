@@ -21,7 +21,14 @@ def read_transcripts(files: list[Member], source: Transcripts, layout: str) -> p
     rows = []
     for file in files:
         transcript = parse_transcript(file.text(), source.speaker, file.place)
-        rows.append({"text": transcript.text, "file": file.name.stem, "folder": file.name.parent.name, **transcript.fields})
+        rows.append(
+            {
+                "text": transcript.text,
+                "file": file.name.stem,
+                "folder": file.name.parent.name,
+                **transcript.fields,
+            }
+        )
     if not any(row["text"] for row in rows):
         raise InputError(
             f"no transcript has words from {quoted(source.speaker)}. Give the code that follows the * of a line.",
@@ -33,7 +40,9 @@ def read_transcripts(files: list[Member], source: Transcripts, layout: str) -> p
 def read(source: ChatData) -> Records:
     files = members(source.path, ".cha")
     table = read_transcripts(files, source, ".cha files")
-    roles = {role: name for role in ("label", "confounder", "unit", "part") if (name := getattr(source, role))}
+    roles = {
+        role: name for role in ("label", "confounder", "unit", "part") if (name := getattr(source, role))
+    }
     wanted = [Wanted(name, f"data.{role}") for role, name in roles.items()]
     wanted += [Wanted(name, f"data.keep.{name}") for name in source.keep]
     for column in wanted:

@@ -23,7 +23,8 @@ def read(source: MojiData) -> Records:
             name = f"{sentiment}_{dialect}"
             if name not in files:
                 raise InputError(
-                    f"{source.path} has no file {name}. It needs pos_pos, pos_neg, neg_pos and neg_neg.", "data.path"
+                    f"{source.path} has no file {name}. It needs pos_pos, pos_neg, neg_pos and neg_neg.",
+                    "data.path",
                 )
             tweets = _tweets(files[name], files.get("vocab"))
             rows += [(tweet, _SENTIMENTS[sentiment], _DIALECTS[dialect]) for tweet in tweets]

@@ -39,10 +39,14 @@ def read(source: PittData) -> Records:
         present = {canonical(name): name for name in table["diagnosis"]}
         if not any(canonical(name) in present for name in source.diagnoses):
             name = source.diagnoses[0]
-            raise InputError(f"nobody has {quoted(name)}. {suggest(name, present.values())}", "data.diagnoses")
+            raise InputError(
+                f"nobody has {quoted(name)}. {suggest(name, present.values())}", "data.diagnoses"
+            )
         counted = table["diagnosis"].map(canonical).isin([canonical(name) for name in source.diagnoses])
         other = (table["label"] == "dementia") & ~counted
         for name, count in table.loc[other, "diagnosis"].value_counts().sort_index().items():
             left_out[f"diagnosis {quoted(name)}"] = int(count)
         table = table[~other]
-    return Records(table, "label", "sex", unit="participant", classes=CLASSES, groups=SEXES, left_out=left_out)
+    return Records(
+        table, "label", "sex", unit="participant", classes=CLASSES, groups=SEXES, left_out=left_out
+    )

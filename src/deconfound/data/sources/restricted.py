@@ -29,8 +29,9 @@ def require_corpus(spec: Spec) -> None:
         f"{name} is not at {path}.\n"
         f"{access}\n"
         "Put it there, or pass --set data.path=FOLDER. With Docker, mount it:\n"
-        f'  docker run --user "$(id -u)" -v "$PWD/data/{kind}:/app/data/{kind}:ro" '
-        f'-v "$PWD/results:/app/results" repro {shlex.quote(study)}\n'
+        "  mkdir -p results .deconfound\n"
+        f'  docker run -v "$PWD/data/{kind}:/app/data/{kind}:ro" -v "$PWD/results:/app/results" '
+        f'-v "$PWD/.deconfound:/app/.deconfound" --user "$(id -u)" repro {shlex.quote(study)}\n'
         f"Meanwhile, specs/public/{_open_twin(spec)}.yaml runs the same protocol on open data.",
         "data.path",
     )

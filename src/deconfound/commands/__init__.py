@@ -1,0 +1,1 @@
+"""What each command beyond `run` and `report` does."""

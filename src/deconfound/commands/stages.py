@@ -1,0 +1,106 @@
+"""The steps that come before a run: `fetch`, `split`, and DVC's `pin`."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from deconfound.data.sources import read_corpus
+from deconfound.data.splits import make_splits
+from deconfound.decoding import decode
+from deconfound.errors import InputError, quoted, suggest
+from deconfound.files import require_writable
+from deconfound.model.checkpoint import find_checkpoint
+from deconfound.results import splits_file
+from deconfound.results.manifest import is_result_folder, resolved
+from deconfound.spec.document import parse
+from deconfound.spec.load import load_spec
+from deconfound.spec.study import Spec
+from deconfound.sweep.code import layer_code, method_code, shared_code
+from deconfound.sweep.machine import cpu_worker
+
+
+def fetch(spec: Spec) -> list[str]:
+    with spec.located():
+        lines = [f"The model is at {find_checkpoint(spec.model, refresh=True).folder}."]
+        if spec.data.kind == "reviews":
+            from deconfound.data.sources import reviews
+
+            lines.append(f"The open data is at {reviews.fetch()}.")
+    return lines
+
+
+def split(spec: Spec, folder: Path) -> list[str]:
+    require_writable(folder, "--out")
+    path = folder / splits_file.NAME
+    if is_result_folder(folder) or (path.exists() and not splits_file.is_splits_file(path)):
+        raise InputError(f"{path} belongs to a result folder or to another program. Choose another --out.")
+    with spec.located():
+        corpus = read_corpus(spec)
+        splits = make_splits(corpus, spec.split, spec.seeds)
+    splits_file.write_splits(folder, splits, spec, corpus)
+    return [*splits.notes, f"{len(splits.items)} splits are in {path}."]
+
+
+def pin(params: Path, study: str, folder: Path) -> None:
+    """Writes a study's resolved spec, and digests of all that its split stage and its run stage depend on.
+
+    DVC needs a stage's dependencies listed in advance, but those of a study follow from its spec. So the two
+    costly stages depend on these small files, which change only when something that the study uses does.
+    """
+    spec = _listed_study(params, study)
+    with spec.located():
+        corpus, checkpoint = read_corpus(spec), find_checkpoint(spec.model)
+    stored = resolved(spec)
+
+    def relative(value: Any) -> Any:
+        """So that the files are the same in every clone."""
+        if isinstance(value, list):
+            return [*map(relative, value)]
+        return os.path.relpath(value, folder) if value and Path(value).is_absolute() else value
+
+    for section, key in (
+        (stored, "plugins"),
+        (stored["data"], "path"),
+        (stored["data"], "table"),
+        (stored["model"], "name"),
+    ):
+        if key in section:
+            section[key] = relative(section[key])
+    files = {
+        "spec.json": stored,
+        "split.json": splits_file.drawn_from(spec, corpus) | {"code": layer_code("data")},
+        "run.json": {
+            "model": checkpoint.digest,
+            "libraries": cpu_worker().libraries,
+            "methods": {entry.kind: method_code(spec, entry.kind) for entry in spec.methods},
+            "code": [shared_code(), layer_code("evaluation", "results", "report")],
+        },
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content, indent=1) + "\n")
+
+
+def _listed_study(params: Path, study: str) -> Spec:
+    studies = parse(decode(params.read_bytes(), str(params)), str(params), params.parent).nearest("studies")
+    if (entry := studies.child(study)) is None:
+        raise InputError(
+            f"{studies.place}: no study is named {quoted(study)}. {suggest(study, studies.value or ())}"
+        )
+    if (path := entry.child("spec")) is None:
+        raise InputError(f"{entry.place}: this study has no `spec`. Give the path of one.")
+    overrides = entry.child("set")
+    return load_spec(
+        params.parent / str(path.value), _assignments(overrides.plain() or {} if overrides else {})
+    )
+
+
+def _assignments(overrides: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """Nested keys become dotted ones. A mapping with a `kind` or a `start` is one value."""
+    for key, value in overrides.items():
+        if isinstance(value, dict) and not value.keys() & {"kind", "start"}:
+            yield from _assignments(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}={json.dumps(value)}"

@@ -1,0 +1,1 @@
+"""Metrics, selection and significance: arrays in, tables out."""

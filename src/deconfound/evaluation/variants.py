@@ -1,0 +1,109 @@
+"""Every variant of a study scored and one of each method chosen: `metrics.csv` and `selection.csv`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from deconfound.data.splits.split import Draw
+from deconfound.evaluation.scoring import Figures, Predicted, Scorer, VariantId
+from deconfound.evaluation.selection import Candidate, accuracy_floor, averaged, choose
+from deconfound.spec.select import AccuracyTolerance, Rule
+from deconfound.spec.split import Shift
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    metrics: pd.DataFrame
+    # A row for each variant and split: whether it is selected or collapsed, and what its rule saw.
+    selection: pd.DataFrame
+    chosen: set[VariantId]
+
+
+def score_variants(
+    scorers: Mapping[Draw, Scorer],
+    predictions: Iterable[tuple[VariantId, Predicted, Predicted]],
+    rules: Mapping[str, Rule],
+) -> Scored:
+    """`predictions` gives validation and test, weakest variant first. They are not kept, so any number fit."""
+    candidates: dict[VariantId, Candidate] = {}
+    blocks: list[tuple[VariantId, str, float | None, Figures]] = []
+    for identity, validation, test in predictions:
+        scorer = scorers[identity.draw]
+        drawn, balanced = scorer.validation(validation)
+        chance = 1 / len(np.unique(scorer.split.validation.label))
+        candidates[identity] = Candidate(drawn["accuracy"], balanced, chance)
+        if isinstance(scorer.protocol, Shift):
+            blocks += [(identity, "validation", None, drawn), (identity, "validation", 1.0, balanced)]
+        else:
+            blocks.append((identity, "validation", None, balanced | drawn))
+        blocks += [(identity, "test", alpha, figures) for alpha, figures in scorer.test(test).items()]
+    selection, chosen = _select(candidates, scorers, rules)
+    return Scored(_metrics_table(blocks, chosen), selection, chosen)
+
+
+def _sharing(scorers: Mapping[Draw, Scorer]) -> list[list[Draw]]:
+    """Seeds choose together only if all have one split: otherwise one's validation rows are another's test rows."""
+    by_setting = defaultdict(list)
+    for draw in scorers:
+        by_setting[draw._replace(seed=0)].append(draw)
+    groups = []
+    for draws in by_setting.values():
+        rows = {tuple(part.row.tobytes() for _, part in scorers[draw].split.parts()) for draw in draws}
+        groups += [draws] if len(rows) == 1 else [[draw] for draw in draws]
+    return groups
+
+
+def _select(
+    candidates: Mapping[VariantId, Candidate], scorers: Mapping[Draw, Scorer], rules: Mapping[str, Rule]
+) -> tuple[pd.DataFrame, set[VariantId]]:
+    variants = defaultdict(list)
+    for identity in candidates:
+        variants[identity.draw, identity.method].append(identity.variant)
+    rows, chosen = [], set()
+    for draws in _sharing(scorers):
+        erm = averaged([candidates[VariantId(draw, "erm", "{}")] for draw in draws])
+        for method, rule in rules.items():
+            labels = variants[draws[0], method]
+            grid = [
+                averaged([candidates[VariantId(draw, method, label)] for draw in draws]) for label in labels
+            ]
+            choice, floor = choose(rule, grid, erm), accuracy_floor(rule, grid, erm)
+            chosen |= {VariantId(draw, method, labels[choice]) for draw in draws}
+            rows += [
+                {"method": method, "variant": label, **draw.columns(), "selected": index == choice}
+                | {
+                    "collapsed": candidates[VariantId(draw, method, label)].collapsed(
+                        candidates[VariantId(draw, "erm", "{}")]
+                    )
+                }
+                | {
+                    "rule": rule.kind,
+                    "accuracy": one.drawn_accuracy if isinstance(rule, AccuracyTolerance) else one.accuracy,
+                }
+                | {"accuracy_floor": floor}
+                for draw in draws
+                for index, (label, one) in enumerate(zip(labels, grid, strict=True))
+            ]
+    return pd.DataFrame(rows).astype({"alpha_train": float, "accuracy_floor": float}), chosen
+
+
+def _metrics_table(
+    blocks: list[tuple[VariantId, str, float | None, Figures]], chosen: set[VariantId]
+) -> pd.DataFrame:
+    """A figure that is undefined has no row."""
+    heads = pd.DataFrame(
+        {"method": identity.method, "variant": identity.variant, "alpha_test": alpha, "split": split}
+        | {"selected": identity in chosen, **identity.draw.columns()}
+        for identity, split, alpha, _ in blocks
+    ).astype({"alpha_train": float, "alpha_test": float})
+    table = heads.iloc[np.repeat(np.arange(len(blocks)), [len(block[3]) for block in blocks])].assign(
+        metric=[name for block in blocks for name in block[3]],
+        value=[value for block in blocks for value in block[3].values()],
+    )
+    first = ["method", "variant", "alpha_train", "alpha_test", "seed", "split", "selected", "metric", "value"]
+    return table.loc[
+        table["value"].notna(), first + [name for name in table if name not in first]
+    ].reset_index(drop=True)

@@ -1,0 +1,90 @@
+"""What a method is given: one split, tokenised once, and the means to train on it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from deconfound.data.mixtures import cell_counts
+from deconfound.methods.probe import compression_diagnostics
+from deconfound.methods.variant import Diagnostic, Variant
+from deconfound.model import judges
+from deconfound.model.classifier import Classifier, Output
+from deconfound.model.rows import Rows
+from deconfound.model.training import Fit, Recipe, Saves, train
+from deconfound.spec.method import TASK_FIT, MethodSettings
+from deconfound.spec.study import Training
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    train: Rows
+    validation: Rows  # weighted as drawn
+    balanced_validation: Rows  # the same rows, weighted to the balanced mixture
+    test: Rows
+    classes: int
+    groups: int
+    seed: int
+    training: Training
+    load: Callable[[int], Classifier]  # the pretrained model, with this many outputs
+    saves: Callable[[str], Saves]  # the place of the fit with this name
+    _templates: dict[int, Classifier] = field(default_factory=dict, init=False)
+
+    def pretrained(self, outputs: int | None = None) -> Classifier:
+        """A copy of the pretrained model. Its head is the same for every fit of this seed."""
+        outputs = outputs or self.classes
+        if outputs not in self._templates:
+            self._templates[outputs] = self.load(outputs)
+        return self._templates[outputs].copy()
+
+    def fit(
+        self,
+        name: str | MethodSettings,
+        recipe: Recipe = Recipe(),  # noqa: B008 (it is frozen)
+        start: Classifier | None = None,
+        rows: Rows | None = None,
+        validation: Rows | None = None,
+    ) -> Fit:
+        """Trains `start` (by default the pretrained model) in place, or reads back the fit of this name.
+
+        Within a method, the name must tell apart all fits that differ. A point's settings do.
+        """
+        by_auprc = self.classes == 2 and self.training.keep_best != "accuracy"
+        recipe = replace(recipe, judge=recipe.judge or (judges.auprc if by_auprc else judges.accuracy))
+        saves = self.saves(name if isinstance(name, str) else name.label())
+        rows = self.train if rows is None else rows
+        validation = self.validation if validation is None else validation
+        return train(start or self.pretrained(), rows, validation, self.training, recipe, self.seed, saves)
+
+    def task_fit(self) -> Fit:
+        """Plain fine-tuning, with change scores. It is trained once, and each call gets its own copy."""
+        start = self.pretrained()
+        return self.fit(TASK_FIT, Recipe(track_changes=start.known), start)
+
+    @cached_property
+    def task_outputs(self) -> tuple[Output, Output, Output]:
+        """The task fit's logits and features on the training, validation and test rows."""
+        classifier = self.task_fit().classifier
+        return (
+            classifier.predict(self.train),
+            classifier.predict(self.validation),
+            classifier.predict(self.test),
+        )
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Training rows by cell, shape (classes, groups)."""
+        return cell_counts(self.train.label, self.train.confounder, (self.classes, self.groups))
+
+    def variant(
+        self,
+        settings: MethodSettings,
+        classifier: Classifier,
+        diagnostics: Iterable[Diagnostic] = (),
+        probe: bool = False,
+    ) -> Variant:
+        """Predicts the validation and test rows. With `probe`, also measures z in the test rows' features."""
+        validation, test = classifier.predict(self.validation), classifier.predict(self.test)
+        probed = compression_diagnostics(test.features, self.test, self.groups, self.seed) if probe else ()
+        return Variant(settings, classifier, validation, test, (*diagnostics, *probed))

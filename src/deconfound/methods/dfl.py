@@ -1,0 +1,64 @@
+"""Debiased Focal Loss: loss = (1 - softmax(d(h) / t)[s]) ^ gamma * cross-entropy.
+
+The detector d is one linear layer on the features h. What it predicts, s, is whether the model is right on the
+row (success), the row's group (confounder), or a coin flip (control).
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from deconfound.methods.context import Context
+from deconfound.methods.variant import Variant
+from deconfound.model.losses import Batch
+from deconfound.model.training import Recipe
+from deconfound.spec.methods import Dfl
+
+DETECTOR_RATE = 1e-3
+
+
+def run(grid: Sequence[Dfl], context: Context) -> Iterator[Variant]:
+    for settings in grid:
+        start = context.pretrained()
+        outputs = context.groups if settings.detector == "confounder" else 2
+        loss = FocalLoss(settings, start.head.in_features, outputs, context.seed, start.head.weight.device)
+        yield context.variant(settings, context.fit(settings, Recipe(loss), start).classifier, probe=True)
+
+
+class FocalLoss(nn.Module):
+    """It draws nothing from torch's global generator, so gamma 0 is ERM exactly."""
+
+    def __init__(self, settings: Dfl, width: int, outputs: int, seed: int, device: torch.device) -> None:
+        super().__init__()
+        self.settings = settings
+        self.weight = nn.Parameter(torch.zeros(outputs, width, device=device))
+        self.bias = nn.Parameter(torch.zeros(outputs, device=device))
+        self.optimiser = torch.optim.Adam(self.parameters(), DETECTOR_RATE, fused=True)
+        self.coin = torch.Generator(device).manual_seed(seed)
+
+    def forward(self, batch: Batch) -> Tensor:
+        features, target = batch.features.detach(), self._target(batch)
+        self.optimiser.zero_grad()
+        functional.cross_entropy(functional.linear(features, self.weight, self.bias), target).backward()
+        self.optimiser.step()
+        with torch.no_grad():
+            detected = functional.linear(features, self.weight, self.bias) / self.settings.temperature
+            confidence = detected.softmax(1).gather(1, target[:, None])[:, 0]
+        return ((1 - confidence) ** self.settings.gamma * batch.cross_entropy()).mean()
+
+    def _target(self, batch: Batch) -> Tensor:
+        if self.settings.detector == "success":
+            return (batch.logits.argmax(1) == batch.label).long()
+        if self.settings.detector == "confounder":
+            return batch.confounder
+        return torch.randint(2, batch.label.shape, generator=self.coin, device=batch.label.device)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"optimiser": self.optimiser.state_dict(), "coin": self.coin.get_state()}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.coin.set_state(state["coin"])

@@ -1,0 +1,36 @@
+"""Deep feature reweighting (Kirichenko et al. 2023): a new head from validation rows, weighted to equal cells."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from deconfound.data.splits.divide import divide
+from deconfound.methods.context import Context
+from deconfound.methods.linear import Linear, fit_linear
+from deconfound.methods.variant import Variant
+from deconfound.model.classifier import Output
+from deconfound.spec.methods import Dfr
+
+FOLDS = 5
+
+
+def run(grid: Sequence[Dfr], context: Context) -> Iterator[Variant]:
+    classifier, rows = context.task_fit().classifier, context.validation
+    _, validation, test = context.task_outputs
+    features, cell = validation.features.astype(np.float64), rows.label * context.groups + rows.confounder
+    fold = divide(rows.unit, cell, [1] * FOLDS, np.random.default_rng(context.seed))
+
+    def fit_head(chosen: np.ndarray, penalty: float) -> Linear:
+        counts = np.bincount(cell[chosen])
+        weights = chosen.sum() / np.count_nonzero(counts) / counts[cell[chosen]]
+        return fit_linear(features[chosen], rows.label[chosen], context.classes, weights, penalty)
+
+    for settings in grid:
+        # Each validation row is predicted by a head that never saw its unit, so selection is not flattered.
+        logits = np.zeros((len(rows), context.classes))
+        for held_out in (fold == index for index in np.unique(fold)):
+            if not held_out.all():
+                logits[held_out] = fit_head(~held_out, settings.penalty)(features[held_out]).logits
+        head = fit_head(np.ones(len(rows), bool), settings.penalty)
+        classifier.set_head(head.weight, head.bias)
+        yield Variant(settings, classifier, Output(logits, features), head(test.features))

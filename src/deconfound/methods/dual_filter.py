@@ -1,0 +1,99 @@
+"""Dual Filter.
+
+Two fits start from the pretrained model: toward y and toward z. P and C are the top k% of their change scores,
+over all tracked weights but the head. One of P and C, C without P, or all of C is zeroed in the task model.
+"""
+
+import json
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deconfound.methods.context import Context
+from deconfound.methods.masking import size_diagnostics, toward_confounder
+from deconfound.methods.variant import Diagnostic, Variant
+from deconfound.model.judges import auroc
+from deconfound.model.masks import Span, entry_steps, top_counts, walk_masks
+from deconfound.model.matrices import HEAD, Matrix, tracked_matrices
+from deconfound.model.training import Fit, Recipe
+from deconfound.spec.methods import DualFilter
+
+JACCARD_PERCENTILE = 85
+
+
+def run(grid: Sequence[DualFilter], context: Context) -> Iterator[Variant]:
+    task = context.task_fit()
+    for which, percent_of in dict.fromkeys((point.confounder_rows, point.percent_of) for point in grid):
+        confounder = context.fit(
+            f"confounder {which}",
+            Recipe(judge=auroc, track_changes=True),
+            context.pretrained(context.groups),
+            toward_confounder(context.train, which, context),
+            toward_confounder(context.validation, which, context),
+        ).scores
+        points = [point for point in grid if (point.confounder_rows, point.percent_of) == (which, percent_of)]
+        yield from _masked(points, task, confounder, context)
+
+
+def mask_spans(mask: str, task: Sequence[Tensor], confounder: Sequence[Tensor]) -> Iterator[Span]:
+    """From the steps at which each weight enters P and C, those at which it is in the mask."""
+    for enters_p, enters_c in zip(task, confounder, strict=True):
+        if mask == "intersection":
+            yield torch.maximum(enters_p, enters_c), None
+        else:
+            yield enters_c, enters_p if mask == "difference" else None
+
+
+def _masked(
+    points: list[DualFilter], task: Fit, confounder: dict[str, Tensor], context: Context
+) -> Iterator[Variant]:
+    matrices = [matrix for matrix in tracked_matrices(task.classifier) if matrix.kind != HEAD]
+    p_scores, c_scores = (
+        [scores[matrix.name] for matrix in matrices] for scores in (task.scores, confounder)
+    )
+    percents = sorted({point.top_percent for point in points})
+    p_counts, c_counts = (
+        top_counts(scores, percents, points[0].percent_of) for scores in (p_scores, c_scores)
+    )
+    enters_p, enters_c = entry_steps(p_scores, p_counts), entry_steps(c_scores, c_counts)
+    similarity = _jaccard_diagnostics(matrices, p_scores, c_scores, points[0])
+
+    evaluated: dict[Hashable, Variant] = {}
+    for mask in dict.fromkeys(point.mask for point in points):
+        wanted = {point.top_percent: point for point in points if point.mask == mask}
+        sizes = walk_masks(
+            [matrix.weights for matrix in matrices], mask_spans(mask, enters_p, enters_c), len(percents)
+        )
+        for size, percent, p_count, c_count in zip(sizes, percents, p_counts, c_counts, strict=True):
+            if percent in wanted:
+                # Every mask lies within C, so one that is empty, or all of C, is the same whatever its type.
+                identity = size if size in (0, c_count) else (mask, p_count, c_count)
+                if identity not in evaluated:
+                    diagnostics = (*size_diagnostics(size, matrices, task.classifier), *similarity)
+                    evaluated[identity] = context.variant(
+                        wanted[percent], task.classifier, diagnostics
+                    ).lean()
+                yield replace(evaluated[identity], settings=wanted[percent])
+
+
+def jaccard(first: Tensor, second: Tensor) -> float:
+    """Of the entries above each matrix's own 85th percentile. NaN if neither has any."""
+    one, other = (
+        array > np.percentile(array, JACCARD_PERCENTILE)
+        for array in (first.cpu().numpy(), second.cpu().numpy())
+    )
+    union = np.count_nonzero(one | other)
+    return float(np.count_nonzero(one & other) / union) if union else np.nan
+
+
+def _jaccard_diagnostics(
+    matrices: list[Matrix], task: list[Tensor], confounder: list[Tensor], settings: DualFilter
+) -> list[Diagnostic]:
+    scope = json.dumps({"confounder_rows": settings.confounder_rows})
+    return [
+        Diagnostic("jaccard", jaccard(first, second), matrix.layer, matrix.kind, scope)
+        for matrix, first, second in zip(matrices, task, confounder, strict=True)
+    ]

@@ -1,0 +1,89 @@
+"""Extended Confounding Filter.
+
+Phase 1 is the task fit. Phase 2 continues it toward z with only the head and the top layers unfrozen. In each
+unfrozen matrix, the weights that moved most are then zeroed in the phase-1 model.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from torch import Tensor, nn
+
+from deconfound.methods.context import Context
+from deconfound.methods.masking import size_diagnostics, toward_confounder
+from deconfound.methods.variant import Diagnostic, Variant
+from deconfound.model.classifier import Classifier
+from deconfound.model.frozen import frozen_below
+from deconfound.model.judges import auroc
+from deconfound.model.masks import Span, entry_steps, top_counts, walk_masks
+from deconfound.model.matrices import HEAD, tracked_matrices
+from deconfound.model.rows import Rows
+from deconfound.model.training import Fit, Recipe
+from deconfound.spec.methods import Ecf
+
+
+@dataclass(frozen=True)
+class _Parts:
+    train: Rows  # toward z
+    validation: Rows
+    test: Rows
+
+    def frozen_below(self, task: Classifier, layer: int) -> "_Parts":
+        return _Parts(*(frozen_below(task, rows, layer) for rows in (self.train, self.validation, self.test)))
+
+
+def run(grid: Sequence[Ecf], context: Context) -> Iterator[Variant]:
+    task = context.task_fit().classifier
+    layers = len(task.blocks)
+    for which in dict.fromkeys(point.confounder_rows for point in grid):
+        parts = _Parts(toward_confounder(context.train, which, context), context.validation, context.test)
+        # Deepest first: each depth then freezes one more layer, whose input is already known.
+        points = sorted(
+            (point for point in grid if point.confounder_rows == which), key=lambda p: -int(p.depth)
+        )
+        for depth, at_depth in groupby(points, key=lambda point: int(point.depth)):
+            if depth <= layers:
+                parts = parts.frozen_below(task, layers - depth)
+            phase_two = _phase_two(task, depth, which, parts, context)
+            yield from _masked(list(at_depth), task, phase_two, parts, context)
+
+
+def _phase_two(task: Classifier, depth: int, which: str, parts: _Parts, context: Context) -> Fit:
+    start = task.copy()
+    if context.groups != context.classes:
+        start.renew_head(context.groups, context.seed)
+    top_down: list[nn.Module] = [start.head, *reversed(start.blocks), start.model.base_model.embeddings]
+    recipe = Recipe(judge=auroc, track_changes=True, unfrozen=tuple(top_down[: depth + 1]))
+    validation = toward_confounder(parts.validation, which, context)
+    return context.fit(f"depth {depth} {which}", recipe, start, parts.train, validation)
+
+
+def _masked(
+    points: list[Ecf], task: Classifier, phase_two: Fit, parts: _Parts, context: Context
+) -> Iterator[Variant]:
+    scores = {
+        name: s for name, s in phase_two.scores.items() if name != HEAD or context.groups == context.classes
+    }
+    probed = toward_confounder(parts.test, points[0].confounder_rows, context)
+    intact = Diagnostic("confounder_auroc", auroc(phase_two.classifier.predict(probed), probed))
+    for settings in points:
+        spans = [_top_of_matrix(score, settings) for score in scores.values()]
+        for _ in _apply(phase_two.classifier, list(scores), spans):
+            masked = Diagnostic(
+                "confounder_auroc_masked", auroc(phase_two.classifier.predict(probed), probed)
+            )
+        for size in _apply(task, list(scores), spans):
+            diagnostics = (*size_diagnostics(size, tracked_matrices(task), task), intact, masked)
+            yield Variant(
+                settings, task, task.predict(parts.validation), task.predict(parts.test), diagnostics
+            )
+
+
+def _top_of_matrix(score: Tensor, settings: Ecf) -> Span:
+    return entry_steps([score], top_counts([score], [settings.mask_percent], settings.percent_of))[0], None
+
+
+def _apply(classifier: Classifier, names: list[str], spans: list[Span]) -> Iterator[int]:
+    weights = {matrix.name: matrix.weights for matrix in tracked_matrices(classifier)}
+    return walk_masks([weights[name] for name in names], spans, steps=1)

@@ -1,0 +1,28 @@
+"""What the linear erasers share: a new head on the erased features, folded into the task model."""
+
+import numpy as np
+
+from deconfound.methods.context import Context
+from deconfound.methods.linear import fit_linear
+from deconfound.methods.variant import Variant
+from deconfound.model.classifier import Classifier
+from deconfound.spec.method import MethodSettings
+
+
+def training_features(context: Context) -> np.ndarray:
+    return context.task_outputs[0].features.astype(np.float64)
+
+
+def erased_variant(
+    settings: MethodSettings,
+    context: Context,
+    classifier: Classifier,
+    matrix: np.ndarray,
+    shift: np.ndarray | float = 0.0,
+) -> Variant:
+    """The eraser maps features to `features @ matrix + shift`."""
+    head = fit_linear(training_features(context) @ matrix + shift, context.train.label, context.classes)
+    head = head.after(matrix, shift)
+    classifier.set_head(head.weight, head.bias)
+    _, validation, test = context.task_outputs
+    return Variant(settings, classifier, head(validation.features), head(test.features))

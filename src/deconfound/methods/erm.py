@@ -1,0 +1,13 @@
+"""Empirical risk minimisation: plain fine-tuning."""
+
+from collections.abc import Iterator, Sequence
+
+from deconfound.methods.context import Context
+from deconfound.methods.variant import Diagnostic, Variant
+from deconfound.spec.methods import Erm
+
+
+def run(grid: Sequence[Erm], context: Context) -> Iterator[Variant]:
+    for settings in grid:
+        fit = context.task_fit()
+        yield context.variant(settings, fit.classifier, [Diagnostic("kept_epoch", fit.epoch)], probe=True)

@@ -1,0 +1,44 @@
+"""Iterative null-space projection (Ravfogel et al. 2020)."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from deconfound.methods.context import Context
+from deconfound.methods.erasure import erased_variant, training_features
+from deconfound.methods.linear import fit_linear
+from deconfound.methods.variant import Variant
+from deconfound.spec.methods import Inlp
+
+MAX_ROWS_A_ROUND = 20_000
+
+
+def run(grid: Sequence[Inlp], context: Context) -> Iterator[Variant]:
+    classifier, rows = context.task_fit().classifier, context.train
+    wanted = {settings.rounds: settings for settings in grid}
+    series = projections(
+        training_features(context), rows.label, rows.confounder, context.groups, context.seed
+    )
+    for rounds, projection in enumerate(islice(series, max(wanted)), 1):
+        if rounds in wanted:
+            yield erased_variant(wanted[rounds], context, classifier, projection)
+
+
+def projections(
+    features: np.ndarray, label: np.ndarray, confounder: np.ndarray, groups: int, seed: int
+) -> Iterator[np.ndarray]:
+    """After each round, the projection (width, width) onto the null space of all classifiers so far.
+
+    Each round's classifier for z sees one task class, so that it does not learn the task instead.
+    """
+    rng = np.random.default_rng(seed)
+    classes = [one for one in np.unique(label) if len(np.unique(confounder[label == one])) > 1]
+    kept = np.eye(features.shape[1])  # an orthonormal basis of what is left, one column a direction
+    while True:
+        if classes and kept.shape[1]:
+            rows = rng.permutation(np.flatnonzero(label == rng.choice(classes)))[:MAX_ROWS_A_ROUND]
+            weight = fit_linear(features[rows] @ kept, confounder[rows], groups).weight
+            _, sizes, directions = np.linalg.svd(weight)
+            kept = kept @ directions[np.count_nonzero(sizes > 1e-8 * sizes[0]) :].T
+        yield kept @ kept.T

@@ -1,0 +1,26 @@
+"""Least-squares concept erasure (Belrose et al. 2023), in closed form."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from concept_erasure import LeaceEraser
+
+from deconfound.methods.context import Context
+from deconfound.methods.erasure import erased_variant, training_features
+from deconfound.methods.variant import Variant
+from deconfound.spec.methods import Leace
+
+
+def run(grid: Sequence[Leace], context: Context) -> Iterator[Variant]:
+    for settings in grid:
+        matrix, shift = eraser(training_features(context), context.train.confounder, context.groups)
+        yield erased_variant(settings, context, context.task_fit().classifier, matrix, shift)
+
+
+def eraser(features: np.ndarray, confounder: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """`features @ matrix + shift` has the same mean in every group."""
+    # The library's default tolerance leaves weak traces of z in place.
+    fitted = LeaceEraser.fit(torch.tensor(features), torch.tensor(np.eye(groups)[confounder]), svd_tol=1e-7)
+    matrix, mean = fitted.P.numpy().T, features.mean(0)
+    return matrix, mean - mean @ matrix

@@ -1,0 +1,46 @@
+"""Linear classifiers on features: probes, and heads."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from deconfound.model.classifier import Output
+
+_NEVER = -1e4
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    weight: np.ndarray  # (classes, width)
+    bias: np.ndarray  # (classes,)
+
+    def __call__(self, features: np.ndarray) -> Output:
+        return Output(features @ self.weight.T + self.bias, features)
+
+    def after(self, matrix: np.ndarray, shift: np.ndarray | float = 0.0) -> "Linear":
+        """This layer applied to `features @ matrix + shift`, folded into one layer on `features`."""
+        return Linear(self.weight @ matrix.T, self.bias + (self.weight * shift).sum(1))
+
+
+def fit_linear(
+    features: np.ndarray,
+    target: np.ndarray,
+    classes: int,
+    weights: np.ndarray | None = None,
+    penalty: float = 1.0,
+) -> Linear:
+    """Logistic regression with an L2 penalty. A class with no rows is never predicted."""
+    present = np.unique(target)
+    weight, bias = np.zeros((classes, features.shape[1])), np.full(classes, _NEVER)
+    bias[present] = 0
+    if len(present) > 1:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fitted = LogisticRegression(C=1 / penalty, max_iter=1000).fit(
+                features, target, sample_weight=weights
+            )
+        scored = present[1:] if len(present) == 2 else present
+        weight[scored], bias[scored] = fitted.coef_, fitted.intercept_
+    return Linear(weight, bias)

@@ -1,0 +1,26 @@
+"""Training with row weights P(y) P(z) / P(y, z), under which y and z are independent."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from deconfound.methods.context import Context
+from deconfound.methods.variant import Variant
+from deconfound.model.losses import weighted_cross_entropy
+from deconfound.model.training import Recipe
+from deconfound.spec.methods import Reweight
+
+
+def run(grid: Sequence[Reweight], context: Context) -> Iterator[Variant]:
+    rows = context.train
+    loss = weighted_cross_entropy(
+        rows.tensor(independence_weights(context.counts)[rows.label, rows.confounder])
+    )
+    for settings in grid:
+        fit = context.fit(settings, Recipe(loss), validation=context.balanced_validation)
+        yield context.variant(settings, fit.classifier)
+
+
+def independence_weights(counts: np.ndarray) -> np.ndarray:
+    """Shape (classes, groups)."""
+    return np.outer(counts.sum(1), counts.sum(0)) / counts.sum() / np.maximum(counts, 1)

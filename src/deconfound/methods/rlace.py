@@ -1,0 +1,80 @@
+"""Relaxed linear adversarial concept erasure (Ravfogel et al. 2022).
+
+A linear classifier for z minimises its loss on features @ (I - R). The removal R maximises it, and is kept on
+the Fantope {0 <= R <= I, trace R = k}: the convex hull of the rank-k projections.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.special import softmax
+
+from deconfound.methods.context import Context
+from deconfound.methods.erasure import erased_variant, training_features
+from deconfound.methods.linear import fit_linear
+from deconfound.methods.variant import Variant
+from deconfound.spec.methods import Rlace
+
+TOLERANCE = 0.0015
+CHECK_EVERY = 25
+BATCH = 4096
+PROBE_ROWS = 50_000
+# The classifier's weight decay, which gives the game one equilibrium to spiral into.
+PENALTY = 0.05
+
+
+def run(grid: Sequence[Rlace], context: Context) -> Iterator[Variant]:
+    classifier, features = context.task_fit().classifier, training_features(context)
+    for settings in grid:
+        kept = projection(features, context.train.confounder, context.groups, settings, context.seed)
+        yield erased_variant(settings, context, classifier, kept)
+
+
+def projection(
+    features: np.ndarray, confounder: np.ndarray, groups: int, settings: Rlace, seed: int
+) -> np.ndarray:
+    """Of the projections (width, width) met in the game, the one under which a fresh probe does worst."""
+    rng, width = np.random.default_rng(seed), features.shape[1]
+    rank = min(settings.rank, width)
+    scaled = features - features.mean(0)
+    scaled /= np.sqrt(scaled.var(0).sum()) or 1.0
+    target = np.eye(groups)[confounder]
+    weight, bias = np.zeros((width, groups)), np.log(target.mean(0) + 1e-12)
+    removal = np.eye(width) * rank / width
+    best, highest = np.eye(width), -np.inf
+    probed = rng.permutation(len(features))[:PROBE_ROWS]
+    majority = target[probed].mean(0).max()
+    for step in range(1, settings.steps + 1):
+        rows = rng.choice(len(scaled), BATCH) if len(scaled) > BATCH else np.arange(len(scaled))
+        batch = scaled[rows]
+        residual = softmax(batch @ (weight - removal @ weight) + bias, axis=1) - target[rows]
+        gradient = batch.T @ residual / len(rows)
+        weight -= gradient - removal @ gradient + PENALTY * weight
+        bias -= residual.mean(0)
+        # Scaled by the gradient's size, so that a faint trace of z is pursued as fast as a strong one.
+        ascent = -(gradient @ weight.T + weight @ gradient.T) / 2
+        removal, directions = onto_fantope(removal + PENALTY * ascent / ((gradient**2).sum() + 1e-30), rank)
+        if step % CHECK_EVERY == 0 or step == settings.steps:
+            kept = np.eye(width) - directions @ directions.T
+            loss, accuracy = _probe(features[probed] @ kept, confounder[probed], groups)
+            if loss > highest:
+                best, highest = kept, loss
+                if abs(accuracy - majority) <= TOLERANCE:
+                    break
+    return best
+
+
+def onto_fantope(matrix: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest point of the Fantope, and its top `rank` eigenvectors (width, rank)."""
+    values, vectors = np.linalg.eigh(matrix)
+    # The trace of clip(values - shift, 0, 1) is piecewise linear in the shift, with these corners.
+    corners = np.sort(np.concatenate([values, values - 1]))[::-1]
+    traces = (values - corners[:, None]).clip(0, 1).sum(1)
+    clipped = (values - np.interp(rank, traces, corners)).clip(0, 1)
+    return (vectors * clipped) @ vectors.T, vectors[:, -rank:]
+
+
+def _probe(features: np.ndarray, confounder: np.ndarray, groups: int) -> tuple[float, float]:
+    output = fit_linear(features, confounder, groups)(features)
+    likelihood = output.probabilities[np.arange(len(confounder)), confounder]
+    return -np.log(likelihood).mean(), (output.prediction == confounder).mean()

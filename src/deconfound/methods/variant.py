@@ -1,0 +1,33 @@
+"""What a method yields."""
+
+from dataclasses import dataclass, replace
+
+from deconfound.model.classifier import Classifier, Output
+from deconfound.spec.method import MethodSettings
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    name: str
+    value: float
+    layer: int | None = None
+    matrix: str | None = None
+    # For a figure that many variants share: the settings that it depends on, as JSON. It is stored once.
+    scope: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    settings: MethodSettings
+    # It is this variant's model until the method is asked for its next variant. `export` saves it then.
+    classifier: Classifier
+    validation: Output
+    test: Output
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    def lean(self) -> "Variant":
+        """Without the features, for a method that holds on to many variants."""
+        validation, test = (
+            Output(part.logits, part.features[:, :0].copy()) for part in (self.validation, self.test)
+        )
+        return replace(self, validation=validation, test=test)

@@ -1,0 +1,1 @@
+"""The classifier, its named weight matrices, and the one training loop."""

@@ -1,0 +1,163 @@
+"""`AutoModelForSequenceClassification`, unchanged, with access to its head and to what the head sees."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AutoModelForSequenceClassification
+
+from deconfound.errors import InputError
+from deconfound.model.architectures import ARCHITECTURES, Architecture
+from deconfound.model.rows import Inputs, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    logits: np.ndarray  # (rows, classes)
+    features: np.ndarray  # (rows, width): the head's input
+
+    @property
+    def prediction(self) -> np.ndarray:
+        return self.logits.argmax(1)
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """In float64, so that confident rows do not tie."""
+        return softmax(self.logits.astype(np.float64), axis=1)
+
+
+class Classifier:
+    def __init__(self, model: Any, bf16: bool = False) -> None:
+        self.model, self.bf16 = model, bf16
+        outputs = model.config.num_labels
+        linear = [
+            name for name, module in model.named_modules() if getattr(module, "out_features", 0) == outputs
+        ]
+        self.head_name = linear[-1]
+
+    @classmethod
+    def load(
+        cls, folder: Path, outputs: int, seed: int, device: str = "cpu", bf16: bool = False
+    ) -> "Classifier":
+        """The pretrained weights in float32, under a head drawn from `seed`."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            model = AutoModelForSequenceClassification.from_pretrained(
+                folder, num_labels=outputs, dtype=torch.float32, ignore_mismatched_sizes=True
+            )
+        return cls(model.to(device), bf16)
+
+    def copy(self) -> "Classifier":
+        return Classifier(copy.deepcopy(self.model), self.bf16)
+
+    @property
+    def head(self) -> nn.Linear:
+        return self.model.get_submodule(self.head_name)
+
+    @property
+    def known(self) -> bool:
+        return self.model.config.model_type in ARCHITECTURES
+
+    @property
+    def architecture(self) -> Architecture:
+        if not self.known:
+            raise InputError(f"the weights of {self.model.config.model_type!r} models cannot be masked.")
+        return ARCHITECTURES[self.model.config.model_type]
+
+    @property
+    def blocks(self) -> nn.ModuleList:
+        return self.model.base_model.get_submodule(self.architecture.blocks)
+
+    def renew_head(self, outputs: int, seed: int) -> None:
+        old = self.head
+        head = nn.Linear(old.in_features, outputs)
+        nn.init.normal_(head.weight, std=0.02, generator=torch.Generator().manual_seed(seed))
+        nn.init.zeros_(head.bias)
+        self.model.set_submodule(self.head_name, head.to(old.weight.device))
+        self.model.config.num_labels = outputs
+
+    @torch.no_grad()
+    def set_head(self, weight: np.ndarray, bias: np.ndarray) -> None:
+        if self.head.bias is None:
+            raise InputError("this model's head has no bias, so a refitted one does not fit. Use an encoder.")
+        self.head.weight.copy_(torch.tensor(weight))
+        self.head.bias.copy_(torch.tensor(bias))
+
+    def __call__(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """Logits (batch, classes) and features (batch, width), in float32."""
+        if inputs.hidden is not None and inputs.layer == len(self.blocks):
+            features = inputs.hidden[:, 0]
+        else:
+            features = self._features(inputs)
+        # Outside autocast: bf16 logits have so few values that scores would tie.
+        return functional.linear(features, self.head.weight, self.head.bias), features
+
+    def _features(self, inputs: Inputs) -> Tensor:
+        seen: list[Tensor] = []
+        mask = inputs.mask.long()
+        with ExitStack() as stack:
+            stack.enter_context(torch.autocast(inputs.tokens.device.type, torch.bfloat16, enabled=self.bf16))
+            stack.enter_context(self.head.register_forward_pre_hook(lambda _, args: seen.append(args[0])))
+            if self.known:
+                stack.enter_context(self._shortcuts(inputs))
+                if self.architecture.takes_4d_mask and self.model.config._attn_implementation == "sdpa":
+                    mask = inputs.mask[:, None, None, :]  # or transformers inspects it, which waits for a GPU
+            self.model(input_ids=inputs.tokens, attention_mask=mask)
+        if seen[0].dim() != 2:
+            raise InputError(
+                "this model scores every token, not the whole text. Use an encoder such as BERT."
+            )
+        return seen[0].float()
+
+    @contextmanager
+    def _shortcuts(self, inputs: Inputs) -> Iterator[None]:
+        """Skips work that cannot change the logits: frozen blocks, and the last block's other tokens."""
+        architecture, blocks, base = self.architecture, self.blocks, self.model.base_model
+        with ExitStack() as stack:
+            if architecture.after_attention and len(blocks) > 1:
+                module = blocks[-1].get_submodule(architecture.after_attention)
+                stack.enter_context(
+                    module.register_forward_pre_hook(lambda _, args: tuple(x[:, :1] for x in args))
+                )
+            if inputs.hidden is not None:
+                result = (inputs.hidden, None) if architecture.block_returns_tuple else inputs.hidden
+                stack.enter_context(_returning(base.embeddings, inputs.hidden))
+                for block in blocks[: inputs.layer]:
+                    stack.enter_context(_returning(block, result))
+                # Some DeBERTa v2 models have a convolution, which belongs with their first block.
+                if inputs.layer and (convolution := getattr(getattr(base, "encoder", None), "conv", None)):
+                    stack.enter_context(_returning(convolution, inputs.hidden))
+            yield
+
+    @torch.no_grad()
+    def predict(self, rows: Rows) -> Output:
+        """Rows go through in order of length, so that little is padding."""
+        self.model.eval()
+        order = rows.by_length()
+        outputs = [self(inputs) for inputs in rows.batches(order, prediction_batch(rows))]
+        logits, features = (
+            torch.cat(parts).cpu().numpy()[np.argsort(order)] for parts in zip(*outputs, strict=True)
+        )
+        return Output(logits, features)
+
+
+def prediction_batch(rows: Rows) -> int:
+    return 64 if rows.tokens.shape[1] <= 128 or rows.tokens.is_cuda else 16
+
+
+@contextmanager
+def _returning(module: nn.Module, result: object) -> Iterator[None]:
+    stub: Callable[..., object] = lambda *_, **__: result  # noqa: E731
+    module.forward = stub
+    try:
+        yield
+    finally:
+        del module.forward

@@ -1,0 +1,87 @@
+"""Tokenised rows, and batches of them padded to their longest row."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Hidden:
+    """What the frozen lower part of a model gave for each token: the input of block `layer`."""
+
+    layer: int
+    states: Tensor  # (tokens of all rows, width)
+    starts: Tensor  # (rows,): where each row's tokens begin
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    index: Tensor  # (batch,): positions in the `Rows`
+    tokens: Tensor  # (batch, length)
+    mask: Tensor  # (batch, length), false at padding
+    hidden: Tensor | None  # (batch, length, width)
+    layer: int
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Each array has one entry a row. A missing confounder is -1."""
+
+    tokens: Tensor  # (rows, length), padded on the right, on the device
+    lengths: np.ndarray
+    label: np.ndarray
+    confounder: np.ndarray
+    unit: np.ndarray
+    # For validation rows: what each counts for when an epoch is chosen.
+    weight: np.ndarray
+    hidden: Hidden | None = None
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        """On these rows' device; floats become float32."""
+        dtype = torch.float32 if array.dtype.kind == "f" else None
+        return torch.tensor(array, dtype=dtype, device=self.tokens.device)
+
+    def take(self, chosen: np.ndarray) -> "Rows":
+        """The rows at these positions, or where this mask is true."""
+        index = self.tensor(chosen)
+        hidden = self.hidden and replace(self.hidden, starts=self.hidden.starts[index])
+        arrays = (self.lengths, self.label, self.confounder, self.unit, self.weight)
+        lengths, label, confounder, unit, weight = (array[chosen] for array in arrays)
+        return Rows(self.tokens[index], lengths, label, confounder, unit, weight, hidden)
+
+    def batches(self, order: np.ndarray, size: int) -> Iterator[Inputs]:
+        """Lengths are known on the host, so cutting a batch never waits for the device."""
+        on_device, lengths = self.tensor(order), self.tensor(self.lengths)
+        for start in range(0, len(order), size):
+            index = on_device[start : start + size]
+            length = int(self.lengths[order[start : start + size]].max())
+            positions = torch.arange(length, device=index.device)
+            mask = positions < lengths[index, None]
+            states = None
+            if self.hidden:
+                at = self.hidden.starts[index, None] + positions
+                states = self.hidden.states[at.clamp_max(len(self.hidden.states) - 1)] * mask[..., None]
+            layer = self.hidden.layer if self.hidden else 0
+            yield Inputs(index, self.tokens[index, :length].long(), mask, states, layer)
+
+    def by_length(self) -> np.ndarray:
+        return np.argsort(self.lengths, kind="stable")
+
+
+def tokenise(tokenizer: Any, texts: Sequence[str], max_length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Token numbers, shape (texts, longest), and each text's length."""
+    pieces: list[np.ndarray] = []
+    for start in range(0, len(texts), 2000):
+        encoded = tokenizer(list(texts[start : start + 2000]), truncation=True, max_length=max_length)
+        pieces += [np.array(ids or [tokenizer.pad_token_id], np.int32) for ids in encoded["input_ids"]]
+    lengths = np.array([len(piece) for piece in pieces])
+    tokens = np.full((len(pieces), lengths.max()), tokenizer.pad_token_id, np.int32)
+    tokens[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(pieces)
+    return tokens, lengths

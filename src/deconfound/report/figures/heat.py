@@ -1,0 +1,29 @@
+"""A heat map with its values written in."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
+
+MAX_WRITTEN = 150
+
+
+def heat_map(
+    panel: Axes,
+    values: pd.DataFrame,
+    limits: tuple[float, float] | None = None,
+    marks: pd.DataFrame | None = None,
+) -> AxesImage:
+    """The first row is at the top. Cells that are true in `marks` get a dagger."""
+    array = values.to_numpy(float)
+    image = panel.imshow(array, cmap="cividis", aspect="auto", clim=limits)
+    panel.set_xticks(range(array.shape[1]), map(str, values.columns))
+    panel.set_yticks(range(array.shape[0]), map(str, values.index))
+    for (row, column), value in np.ndenumerate(array) if array.size <= MAX_WRITTEN else ():
+        text = "n/a" if np.isnan(value) else f"{value:.3f}".removeprefix("0")
+        colour = "white" if not np.isnan(value) and image.norm(value) < 0.55 else "black"
+        dagger = "†" if marks is not None and marks.iat[row, column] else ""
+        panel.text(
+            column, row, text + dagger, ha="center", va="center", fontsize=7, color=colour, in_layout=False
+        )
+    return image

@@ -1,0 +1,58 @@
+"""Accuracy against gap, with the Pareto front."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from deconfound.report.cautions import collapse_cautions
+from deconfound.report.figures import style
+from deconfound.report.figures.style import Picture
+from deconfound.report.settings import Setting, gap_name
+
+
+def front(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Of (gap, accuracy) points, those that no other beats on both, by rising gap."""
+    kept: list[tuple[float, float]] = []
+    for gap, accuracy in sorted(
+        (point for point in points if not np.isnan(point).any()), key=lambda p: (p[0], -p[1])
+    ):
+        if not kept or accuracy > kept[-1][1]:
+            kept.append((gap, accuracy))
+    return kept
+
+
+def draw(settings: list[Setting]) -> Iterator[Picture]:
+    study = settings[0].study
+    if len(study.spec.methods) == 1:
+        return
+    metric = gap_name(study)
+    figure, panels = style.panels(settings, style.AXIS_NAMES[metric], "accuracy", height=3.3)
+    for setting, panel in zip(settings, panels, strict=True):
+        sound = []
+        for method in study.methods_of():
+            gap, accuracy = setting.figure(method, metric), setting.figure(method, "accuracy")
+            look = style.look(study, method)
+            panel.errorbar(
+                gap.mean, accuracy.mean, accuracy.sd, gap.sd, color=look["color"], linewidth=0.7, alpha=0.4
+            )
+            fill = "none" if setting.collapsed(method) else look["color"]
+            style.name(
+                panel.plot(gap.mean, accuracy.mean, linestyle="", markersize=7, mfc=fill, **look)[0], method
+            )
+            if not setting.collapsed(method):
+                sound.append((gap.mean, accuracy.mean))
+        if best := front(sound):
+            (line,) = panel.step(
+                *zip(*best, strict=True), where="post", color="grey", linestyle="--", linewidth=1, zorder=0
+            )
+            style.name(line, "Pareto front")
+        panel.set_xlim(left=0)
+    style.legend(figure)
+    caption = (
+        f"Accuracy{' on the balanced mixture' if study.shift else ''} against the gap between groups, for each "
+        "method's selected variant (mean and one SD over seeds). Up and left is better. A hollow marker has "
+        "collapsed on some split, and is left off the front."
+    )
+    yield Picture(
+        "accuracy_against_gap", caption, figure, [text for one in settings for text in collapse_cautions(one)]
+    )

@@ -1,0 +1,99 @@
+"""The tables about the data, and those of the masking paper."""
+
+import numpy as np
+
+from deconfound.data.corpus import PARTS
+from deconfound.data.mixtures import drawn_weights, effective_size, shifted_weights
+from deconfound.report.settings import Setting, score_name, series
+from deconfound.report.table import Table, number, spread
+
+
+def cells(setting: Setting) -> Table:
+    study, data = setting.study, setting.study.manifest.data
+    counts = {
+        part: np.array([getattr(s, part).counts(study.manifest.shape) for s in setting.splits])
+        for part in PARTS
+    }
+    means = {part: (counts[part].mean(0), setting.units(part).mean(0)) for part in PARTS}
+    rows = [
+        [label, group, *(f"{found[y, z]:,.0f} ({units[y, z]:,.0f})" for found, units in means.values())]
+        for y, label in enumerate(data.classes)
+        for z, group in enumerate(data.groups)
+    ]
+    caption = "Rows (and distinct units) in each cell, as the mean over splits."
+    if shift := study.shift:
+        sizes = {
+            alpha: np.mean(
+                [effective_size(shifted_weights(shift, alpha, one), one) for one in counts["test"]]
+            )
+            for alpha in shift.scored_alphas()
+        }
+        drawn = np.mean(
+            [effective_size(drawn_weights(shift, setting.alpha, one), one) for one in counts["validation"]]
+        )
+        caption += (
+            f" Kish's effective sample size is {drawn:,.0f} rows for validation, and for the test pool "
+        )
+        caption += ", ".join(f"{size:,.0f} at alpha_test {alpha:.3g}" for alpha, size in sizes.items()) + "."
+    return Table(
+        f"cells{setting.suffix}",
+        f"The data: {setting.title}",
+        ["class", "group", *PARTS],
+        rows,
+        caption,
+        labels=2,
+    )
+
+
+def depth_name(depth: int, layers: int) -> str:
+    """The deepest thing that is unfrozen."""
+    return "head" if depth == 0 else "embedding" if depth > layers else f"layer {layers + 1 - depth}"
+
+
+def ecf_depths(settings: list[Setting], method: str) -> Table:
+    """The masking paper's Table 1."""
+    study = settings[0].study
+    metric, layers = score_name(study), study.manifest.model.layers
+    curves = [setting.curve(method, metric) for setting in settings]
+    intact = [spread(*setting.curve("erm", metric)[["mean", "sd"]].iloc[0]) for setting in settings]
+    rows = [["", "intact", *intact]]
+    for label, points in series(curves[0], "depth").items():
+        for variant, depth in points["depth"].sort_values().items():
+            rows.append(
+                [
+                    label,
+                    depth_name(depth, layers),
+                    *(spread(*curve.loc[variant, ["mean", "sd"]]) for curve in curves),
+                ]
+            )
+    caption = (
+        f"Test {metric}{' at alpha_test = 1 / alpha_train' if study.shift else ''}, mean ± SD over splits."
+    )
+    header = ["mask", "masked down to", *(setting.title for setting in settings)]
+    return Table(f"depths_{method}", f"{method} by depth", header, rows, caption, labels=2)
+
+
+def groups(settings: list[Setting]) -> Table:
+    study = settings[0].study
+    rows = [
+        [
+            setting.title,
+            setting.marked(row.method),
+            row.metric,
+            str(row.seed),
+            *map(number, row.groups),
+            number(row.gap, "+"),
+            f"{row.p:.4f}",
+        ]
+        for setting in settings
+        for row in setting.rows(study.group_gaps).itertuples()
+    ]
+    return Table(
+        "groups",
+        "Performance per group",
+        ["data", "method", "metric", "seed", *study.manifest.data.groups, "gap", "p"],
+        rows,
+        "On out-of-fold predictions, averaged over repeats. p is from permuting z among units within each label, "
+        "which keeps each group's share of positives; the trained models are held fixed.",
+        labels=4,
+    )

@@ -1,0 +1,106 @@
+"""A table of text, and its Markdown, LaTeX and terminal forms. In each, a user's text stays text."""
+
+import math
+import re
+from dataclasses import dataclass, field
+
+from rich import box
+from rich.table import Table as RichTable
+from rich.text import Text
+
+_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "†": r"\dag{}",
+}
+_MARKDOWN_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+
+
+def visible(text: str) -> str:
+    """One line, with no control characters."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def number(value: float, sign: str = "") -> str:
+    return "n/a" if math.isnan(value) else f"{value:{sign}.3f}"
+
+
+def spread(mean: float, sd: float) -> str:
+    return number(mean) if math.isnan(sd) else f"{number(mean)} ± {number(sd)}"
+
+
+def _markdown(text: str) -> str:
+    # An underscore between two letters is never emphasis.
+    escaped = re.sub(
+        r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])", lambda found: "\\" + found[0], visible(text)
+    )
+    return "".join(_MARKDOWN_ENTITIES.get(character, character) for character in escaped)
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in visible(text))
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # its file's stem
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    caption: str = ""
+    warnings: list[str] = field(default_factory=list)
+    labels: int = 1  # how many leading columns are names, not numbers
+
+    def markdown(self) -> str:
+        rule = ["---"] * self.labels + ["---:"] * (len(self.header) - self.labels)
+        lines = [[*map(_markdown, self.header)], rule, *([*map(_markdown, row)] for row in self.rows)]
+        grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        notes = [
+            _markdown(text)
+            for text in (self.caption, *(f"Warning: {text}" for text in self.warnings))
+            if text
+        ]
+        return "\n\n".join([f"**{_markdown(self.title)}**", grid, *notes]) + "\n"
+
+    def latex(self) -> str:
+        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
+        return "\n".join(
+            [
+                r"% Needs \usepackage{booktabs}.",
+                r"\begin{table}",
+                r"\centering",
+                rf"\begin{{tabular}}{{{'l' * self.labels}{'r' * (len(self.header) - self.labels)}}}",
+                r"\toprule",
+                header,
+                r"\midrule",
+                *rows,
+                r"\bottomrule",
+                r"\end{tabular}",
+                rf"\caption{{{_latex(' '.join([self.title + '.', self.caption, *self.warnings]))}}}",
+                "\\end{table}\n",
+            ]
+        )
+
+    def terminal(self) -> RichTable:
+        table = RichTable(
+            title=Text(visible(self.title)),
+            title_justify="left",
+            box=box.SIMPLE_HEAD,
+            pad_edge=False,
+            collapse_padding=True,
+        )
+        for index, name in enumerate(self.header):
+            table.add_column(
+                Text(visible(name)), justify="left" if index < self.labels else "right", overflow="fold"
+            )
+        for row in self.rows:
+            table.add_row(*(Text(visible(cell)) for cell in row))
+        return table

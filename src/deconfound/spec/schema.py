@@ -1,0 +1,27 @@
+"""The JSON Schema that editors check a spec against."""
+
+from typing import Any
+
+from deconfound.spec.methods import BUILT_IN
+from deconfound.spec.study import Spec
+
+
+def json_schema() -> dict[str, Any]:
+    """It describes a file as written: one that extends another may leave out what it inherits."""
+    schema = Spec.model_json_schema()
+    definitions = schema["$defs"]
+    definitions["PluginEntry"]["properties"]["kind"]["not"] = {"enum": list(BUILT_IN)}
+    complete: dict[str, Any] = {"required": schema.pop("required"), "properties": {}}
+    for name in ("data", "split"):
+        section, conditions = schema["properties"][name], []
+        section["anyOf"] = section.pop("oneOf")
+        del section["discriminator"]
+        for option in section["anyOf"]:
+            definition = definitions[option["$ref"].rpartition("/")[2]]
+            required, kind = definition.pop("required", []), definition["properties"]["kind"]
+            # A kind that has a default is also meant where none is written.
+            meant = {"properties": {"kind": kind}, "required": [] if "default" in kind else ["kind"]}
+            conditions.append({"if": meant, "then": {"required": required}})
+        complete["properties"][name] = {"allOf": conditions}
+    schema |= {"if": {"required": ["extends"]}, "else": complete}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

@@ -1,0 +1,1 @@
+"""From a study to trials, and from trials to stored predictions."""

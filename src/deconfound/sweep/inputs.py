@@ -1,0 +1,67 @@
+"""Everything that a study's trials need, checked against the spec before anything trains."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from deconfound.data.corpus import MISSING, Corpus
+from deconfound.data.splits.split import Splits
+from deconfound.errors import InputError, listed
+from deconfound.model.architectures import ARCHITECTURES
+from deconfound.model.checkpoint import Checkpoint
+from deconfound.spec.method import MethodEntry, MethodSettings
+from deconfound.spec.study import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    spec: Spec
+    corpus: Corpus
+    splits: Splits
+    checkpoint: Checkpoint
+    grids: dict[str, list[MethodSettings]]  # by method name
+
+    def notes(self) -> list[str]:
+        notes = [f"{count:,} rows are left out: {reason}." for reason, count in self.corpus.left_out.items()]
+        if self.checkpoint.width >= 512 and self.spec.training.learning_rate > 1e-4:
+            notes.append("A model of this size seldom trains well at a learning rate above 1e-4.")
+        return notes + self.splits.notes
+
+
+def checked_inputs(spec: Spec, corpus: Corpus, splits: Splits, checkpoint: Checkpoint) -> Inputs:
+    spec.require_defined_metrics(*corpus.shape)
+    grids = {}
+    for entry in spec.methods:
+        try:
+            grids[entry.title] = entry.grid(checkpoint.layers)
+            _check_method(entry, grids[entry.title], corpus, splits, checkpoint)
+        except InputError as error:
+            raise InputError(str(error), f"methods.{entry.title}") from None
+    return Inputs(spec, corpus, splits, checkpoint, grids)
+
+
+def _check_method(
+    entry: MethodEntry, grid: list[MethodSettings], corpus: Corpus, splits: Splits, checkpoint: Checkpoint
+) -> None:
+    if entry.point.masks_weights and checkpoint.model_type not in ARCHITECTURES:
+        raise InputError(
+            f"the weight matrices of {checkpoint.model_type!r} models are not known. Remove this method, or use "
+            f"one of {listed(ARCHITECTURES)}."
+        )
+    if not any(point.reads_confounder() for point in grid):
+        return
+    negatives_only = len(corpus.classes) == 2 and any(
+        getattr(p, "confounder_rows", "") == "negative" for p in grid
+    )
+    for split in splits.items:
+        if missing := int((split.train.confounder == MISSING).sum()):
+            raise InputError(
+                f"this method reads the confounder of every training row, and {missing:,} have none. Fill them "
+                "in, leave them out with `data.keep`, or use dfl with `detector: success`, jtt or dfr."
+            )
+        groups = split.train.confounder[split.train.label == 0] if negatives_only else split.train.confounder
+        if len(np.unique(groups)) < 2:
+            remedy = "Set `confounder_rows: all`." if negatives_only else "Use more rows."
+            raise InputError(
+                f"with {split.draw}, the rows that should teach z are all of one group. {remedy}"
+            )

@@ -1,0 +1,36 @@
+"""Progress and the time left: a bar on a terminal, and a line now and then in a log."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+LOG_EVERY_SECONDS = 20
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def show_progress(console: Console) -> Iterator[Callable[[float, str], None]]:
+    """Yields a function that takes the share of the work that is done, and what to say about it."""
+    started, logged = time.monotonic(), -float(LOG_EVERY_SECONDS)
+    columns = (BarColumn(), TextColumn("{task.description}", markup=False))
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("starting workers", total=1)
+
+        def update(share: float, text: str) -> None:
+            nonlocal logged
+            elapsed = time.monotonic() - started
+            line = f"{share:.0%}, {text}, about {duration(elapsed * (1 - share) / share)} left"
+            bar.update(task, completed=share, description=line)
+            if not console.is_terminal and elapsed - logged >= LOG_EVERY_SECONDS:
+                logged = elapsed
+                console.print(line)
+
+        yield update
