@@ -27,22 +27,16 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-SpecArgument = Annotated[
-    str, typer.Argument(metavar="SPEC", help="A YAML file, or the name of a bundled spec.")
-]
+SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help="A YAML file, or the name of a bundled spec.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A result folder.")]
-TableArgument = Annotated[
-    str, typer.Argument(metavar="TABLE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")
-]
+TableArgument = Annotated[str, typer.Argument(metavar="TABLE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=YAML", help="Replace a dotted key's value. Repeatable."),
 ]
 Cache = Annotated[Path, typer.Option(help="Where finished pieces and weights are kept.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Trials at once. By default, as many as fit.")]
-Address = Annotated[
-    str | None, typer.Option(help="HOST:PORT of a Ray cluster, or auto. By default, a local Ray.")
-]
+Address = Annotated[str | None, typer.Option(help="HOST:PORT of a Ray cluster, or auto. By default, a local Ray.")]
 Label = Annotated[str, typer.Option(help="The column of true classes.")]
 Confounder = Annotated[str, typer.Option(help="The column of groups.")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
@@ -57,9 +51,7 @@ def run(
     overrides: Overrides = None,
     workers: Workers = None,
     address: Address = None,
-    splits: Annotated[
-        Path | None, typer.Option(help="Use the splits that `split` wrote to this folder.")
-    ] = None,
+    splits: Annotated[Path | None, typer.Option(help="Use the splits that `split` wrote to this folder.")] = None,
 ) -> None:
     """Run or resume a study."""
     loaded = _load(spec, overrides)
@@ -140,9 +132,7 @@ def export(
     to: Annotated[Path, typer.Option(help="The folder for the checkpoint.")],
     seed: Annotated[int | None, typer.Option(help="By default the first.")] = None,
     alpha_train: Annotated[float | None, typer.Option(help="Needed if the study has several.")] = None,
-    variant: Annotated[
-        str | None, typer.Option(help="Settings as JSON. By default the selected variant.")
-    ] = None,
+    variant: Annotated[str | None, typer.Option(help="Settings as JSON. By default the selected variant.")] = None,
     overrides: Overrides = None,
     cache: Cache = DEFAULT_CACHE,
 ) -> None:
@@ -158,9 +148,7 @@ def init(
     text: Annotated[str, typer.Option(help="The column of texts.")],
     label: Label,
     confounder: Confounder,
-    unit: Annotated[
-        str | None, typer.Option(help="A column (patient, author) whose rows stay together.")
-    ] = None,
+    unit: Annotated[str | None, typer.Option(help="A column (patient, author) whose rows stay together.")] = None,
     sheet: Sheet = None,
 ) -> None:
     """Print a commented spec, sized to a table."""
@@ -179,13 +167,9 @@ def audit(
     table: TableArgument,
     label: Label,
     confounder: Confounder,
-    score: Annotated[
-        str | None, typer.Option(help="The column of probabilities of the positive class.")
-    ] = None,
+    score: Annotated[str | None, typer.Option(help="The column of probabilities of the positive class.")] = None,
     prediction: Annotated[str | None, typer.Option(help="The column of predicted classes.")] = None,
-    positive: Annotated[
-        str | None, typer.Option(help="The positive class, unless classes are 0 and 1.")
-    ] = None,
+    positive: Annotated[str | None, typer.Option(help="The positive class, unless classes are 0 and 1.")] = None,
     sheet: Sheet = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print {metric: value}.")] = False,
 ) -> None:
@@ -225,9 +209,7 @@ def _keys_as_options() -> Iterator[None]:
         yield
     except InputError as error:
         name = (error.key or "").removeprefix("data.").partition(".")[0]
-        raise InputError(
-            f"--{name}: {error}" if name not in ("", "data", "path", "split") else str(error)
-        ) from None
+        raise InputError(f"--{name}: {error}" if name not in ("", "data", "path", "split") else str(error)) from None
 
 
 def _show(items: Iterable[Any]) -> None:

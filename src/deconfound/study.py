@@ -87,7 +87,8 @@ def run_study(
             console.print(note)
         if vanishes_with_container(folder):
             console.print(
-                f'{folder} will vanish with this container. To keep it, add -v "$PWD/results:{folder.absolute().parent}".'
+                f"{folder} will vanish with this container. "
+                f'To keep it, add -v "$PWD/results:{folder.absolute().parent}".'
             )
         store = Store(Path(cache))
         sweep = run_sweep(inputs, store, workers, address, console, uuid4().hex if fresh else "")
@@ -108,21 +109,15 @@ def rebuild_report(folder: Path, overrides: Iterable[str] = ()) -> Results:
     )
     free = {"name": True, "split": {"alpha_test"}, "methods": {"__all__": {"select"}}}
     if spec.model_dump(exclude=free) != stored.model_dump(exclude=free):  # type: ignore[arg-type]
-        raise InputError(
-            "--set: a report can change only name, split.alpha_test and methods.NAME.select. Use `run`."
-        )
+        raise InputError("--set: a report can change only name, split.alpha_test and methods.NAME.select. Use `run`.")
     with spec.located():
         spec.require_defined_metrics(*manifest.shape)
     with staged(folder) as staging:
         for name in (splits_file.NAME, predictions.PREDICTIONS, predictions.DIAGNOSTICS):
             if not (folder / name).exists():
-                raise InputError(
-                    f"{folder / name} is missing. Run the study again; what is cached is not retrained."
-                )
+                raise InputError(f"{folder / name} is missing. Run the study again; what is cached is not retrained.")
             link_or_copy(folder / name, staging / name)
-        return _finish(
-            staging, folder, spec, manifest.model_copy(update={"spec": resolved(spec)}), 0, 0, source=folder
-        )
+        return _finish(staging, folder, spec, manifest.model_copy(update={"spec": resolved(spec)}), 0, 0, source=folder)
 
 
 def _finish(

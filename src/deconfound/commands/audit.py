@@ -45,9 +45,7 @@ class Audit:
 
 def audit(path: str, columns: Columns, positive: str | None, sheet: str | None) -> Audit:
     if columns.score is None and columns.prediction is None:
-        raise InputError(
-            "give --score (the probability of the positive class), --prediction (the class), or both."
-        )
+        raise InputError("give --score (the probability of the positive class), --prediction (the class), or both.")
     wanted = [Wanted(name, f"data.{role}") for role, name in vars(columns).items() if name is not None]
     table, notes = read_table([path], wanted, sheet), []
     for name in table:
@@ -56,36 +54,22 @@ def audit(path: str, columns: Columns, positive: str | None, sheet: str | None) 
             table = table[~empty]
 
     label, classes = encode(table[columns.label], "label", positive or _implied_positive(table, columns))
-    confounder, groups = encode(
-        table[columns.confounder], "confounder", None, value_order(table[columns.confounder])
-    )
+    confounder, groups = encode(table[columns.confounder], "confounder", None, value_order(table[columns.confounder]))
     if columns.score and len(classes) > 2 and not columns.prediction:
         raise InputError(
             f"--score needs two classes, and there are {len(classes)}: {listed(classes)}. Use --prediction."
         )
-    score = (
-        _scores(table[columns.score], path, columns.prediction is None)
-        if columns.score
-        else np.zeros(len(table))
-    )
-    prediction = (
-        _classes(table[columns.prediction], classes, path)
-        if columns.prediction
-        else (score > 0.5).astype(int)
-    )
+    score = _scores(table[columns.score], path, columns.prediction is None) if columns.score else np.zeros(len(table))
+    prediction = _classes(table[columns.prediction], classes, path) if columns.prediction else (score > 0.5).astype(int)
 
     rows = Part(np.arange(len(table)), np.arange(len(table)), label, confounder)
-    scorer = Scorer(
-        Split(Draw(None, 0), rows, rows, rows), Holdout(kind="holdout"), (len(classes), len(groups))
-    )
+    scorer = Scorer(Split(Draw(None, 0), rows, rows, rows), Holdout(kind="holdout"), (len(classes), len(groups)))
     predicted = Predicted(prediction, score)
     metrics = {name: value for name, value in scorer.test(predicted)[None].items() if not np.isnan(value)}
     if not columns.score:
         metrics = {name: value for name, value in metrics.items() if name not in ("auprc", "auroc")}
     if lacking := [classes[code] for code in np.flatnonzero((rows.counts(scorer.shape) == 0).any(1))]:
-        notes.append(
-            f"Some group has no rows of {listed(lacking)}. Those rates are missing, and left out of the gaps."
-        )
+        notes.append(f"Some group has no rows of {listed(lacking)}. Those rates are missing, and left out of the gaps.")
     if metrics["balanced_accuracy"] <= 1 / len(classes) + COLLAPSE_MARGIN:
         notes.append("These predictions have collapsed to near chance, so small gaps are not fairness.")
     return Audit(metrics, noise_floors(scorer, predicted), notes)
@@ -105,9 +89,7 @@ def _scores(column: pd.Series, path: str, thresholded: bool) -> np.ndarray:
     scores = []
     for row, cell in column.items():
         text = cell.strip().removesuffix("%").strip().replace("\u2212", "-")
-        value = (
-            float(text.replace(",", ".")) / (100 if "%" in cell else 1) if _NUMBER.fullmatch(text) else np.nan
-        )
+        value = float(text.replace(",", ".")) / (100 if "%" in cell else 1) if _NUMBER.fullmatch(text) else np.nan
         if not np.isfinite(value) or (thresholded and not 0 <= value <= 1):
             raise InputError(
                 f"{path}: record {row + 1} has {quoted(cell)} in {quoted(column.name)}, which is not a probability. "

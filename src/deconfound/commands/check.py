@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from deconfound.commands.estimate import estimate
-from deconfound.data.corpus import PARTS
+from deconfound.data.corpus import PARTS, Corpus
 from deconfound.data.mixtures import cell_counts, cell_units
+from deconfound.data.splits.split import Part
 from deconfound.report.table import Table
 from deconfound.spec.study import Spec
 from deconfound.study import prepare
@@ -40,7 +41,7 @@ def _cells(inputs: Inputs) -> Table:
     firsts = {(split.draw.alpha_train, split.draw.balanced): split for split in reversed(inputs.splits.items)}
     rows = []
     for split in reversed(firsts.values()):
-        parts = [corpus, *(part for _, part in split.parts())]
+        parts: list[Corpus | Part] = [corpus, *(part for _, part in split.parts())]
         counts = [cell_counts(part.label, part.confounder, shape) for part in parts]
         units = [cell_units(part.label, part.confounder, part.unit, shape) for part in parts]
         rows += [

@@ -29,11 +29,14 @@ def estimate(inputs: Inputs, machine: Machine, pieces: list[Piece], missing: lis
 
     # A block has 12 width^2 weights, each costing 2 operations a token. The last does a quarter of that.
     forward = 24 * checkpoint.width**2 * max(checkpoint.layers - 0.75, 0.25)
-    splits = {piece.fit_key: piece.split for piece in pieces}
+    fits = {
+        (piece.fit_key, fit): (piece.split, piece.settings.fit_epochs(fit, spec.training.epochs))
+        for piece in missing
+        for fit in piece.settings.fits()
+    }
     tokens = sum(
-        spec.training.epochs
-        * (3 * len(splits[key].train) * padded + len(splits[key].validation) * lengths.mean())
-        for key, _ in fit_names(missing)
+        epochs * (3 * len(split.train) * padded + len(split.validation) * lengths.mean())
+        for split, epochs in fits.values()
     )
     tokens += sum(len(piece.split.validation) + len(piece.split.test) for piece in missing) * lengths.mean()
     if machine.worker.device == "cuda":

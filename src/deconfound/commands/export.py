@@ -83,9 +83,7 @@ def _find(folder: Path, spec: Spec, manifest: Manifest, choice: Choice) -> tuple
     """The variant, whether it has collapsed, and its stored test predictions."""
     rules = {entry.title: entry.rule() for entry in spec.methods}
     if choice.method not in rules:
-        raise InputError(
-            f"--method: the study has no {quoted(choice.method)}. {suggest(choice.method, rules)}"
-        )
+        raise InputError(f"--method: the study has no {quoted(choice.method)}. {suggest(choice.method, rules)}")
     splits = {split.draw: split for split in read_splits(folder)}
     draw = _draw(list(splits), choice)
     scorers = {one: Scorer(split, spec.split, manifest.shape) for one, split in splits.items()}
@@ -129,15 +127,11 @@ def _variant(text: str, labels: list[str]) -> str:
         raise InputError(f"--variant takes settings as JSON, such as '{labels[0]}'.") from None
     matches = [label for label in labels if all(item in json.loads(label).items() for item in wanted)]
     if len(matches) != 1:
-        raise InputError(
-            f"--variant matches {len(matches)} variants. Give one, such as '{(matches or labels)[0]}'."
-        )
+        raise InputError(f"--variant matches {len(matches)} variants. Give one, such as '{(matches or labels)[0]}'.")
     return matches[0]
 
 
-def _save(
-    inputs: Inputs, identity: VariantId, stored: Predicted, store: Store, folder: Path
-) -> tuple[int, float]:
+def _save(inputs: Inputs, identity: VariantId, stored: Predicted, store: Store, folder: Path) -> tuple[int, float]:
     """Runs the method for that one point, from cached weights where they remain. Returns the fits trained, and
     the largest difference between the saved model's test scores and the stored ones."""
     from transformers import AutoTokenizer
@@ -146,9 +140,7 @@ def _save(
     from deconfound.sweep.workbench import predictions
 
     machine, corpus = local_machine(inputs), inputs.corpus
-    pieces = [
-        p for p in plan_pieces(inputs, machine) if (p.split.draw, p.method, p.settings.label()) == identity
-    ]
+    pieces = [p for p in plan_pieces(inputs, machine) if (p.split.draw, p.method, p.settings.label()) == identity]
     if not pieces:
         raise InputError("--set has removed this variant from the study. Override paths only.")
     order, fits = order_for(Trial(pieces), inputs, machine), []
@@ -161,7 +153,5 @@ def _save(
         model.config.id2label = dict(enumerate(corpus.classes))
         model.config.label2id = {name: code for code, name in enumerate(corpus.classes)}
         model.save_pretrained(folder)
-    AutoTokenizer.from_pretrained(
-        inputs.checkpoint.folder, model_max_length=order.max_length
-    ).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(inputs.checkpoint.folder, model_max_length=order.max_length).save_pretrained(folder)
     return len(fits), float(np.abs(scores - stored.score).max())

@@ -30,7 +30,8 @@ def init(source: TableData) -> str:
     corpus = build_corpus(records, source.model_copy(update={"positive": Positive(**positive)}))
     columns = {role: getattr(source, role) for role in ("text", "label", "confounder", "unit", "sheet")}
     lines = [
-        f"# {len(corpus.row):,} rows in {corpus.unit.max() + 1:,} units, with {len(corpus.classes)} classes and {len(corpus.groups)} groups.",
+        f"# {len(corpus.row):,} rows in {corpus.unit.max() + 1:,} units, "
+        f"with {len(corpus.classes)} classes and {len(corpus.groups)} groups.",
         *(f"# {count:,} rows are left out: {reason}." for reason, count in corpus.left_out.items()),
         "# Save this as study.yaml. Then: deconfound check study.yaml, and deconfound run study.yaml.",
         "data:",
@@ -39,9 +40,7 @@ def init(source: TableData) -> str:
         *(f"  {role}: {_text(name)}" for role, name in columns.items() if name is not None),
     ]
     if source.unit is None:
-        lines.append(
-            "  # unit: patient  # if someone has several rows, name that column, or scores will be inflated"
-        )
+        lines.append("  # unit: patient  # if someone has several rows, name that column, or scores will be inflated")
     if any(positive.values()):
         lines.append("  positive:  # the values coded 1. These are guesses: check them")
         lines += [f"    {role}: {_text(value)}" for role, value in positive.items() if value]

@@ -86,15 +86,11 @@ def pin(params: Path, study: str, folder: Path) -> None:
 def _listed_study(params: Path, study: str) -> Spec:
     studies = parse(decode(params.read_bytes(), str(params)), str(params), params.parent).nearest("studies")
     if (entry := studies.child(study)) is None:
-        raise InputError(
-            f"{studies.place}: no study is named {quoted(study)}. {suggest(study, studies.value or ())}"
-        )
+        raise InputError(f"{studies.place}: no study is named {quoted(study)}. {suggest(study, studies.value or ())}")
     if (path := entry.child("spec")) is None:
         raise InputError(f"{entry.place}: this study has no `spec`. Give the path of one.")
     overrides = entry.child("set")
-    return load_spec(
-        params.parent / str(path.value), _assignments(overrides.plain() or {} if overrides else {})
-    )
+    return load_spec(params.parent / str(path.value), _assignments(overrides.plain() or {} if overrides else {}))
 
 
 def _assignments(overrides: dict[str, Any], prefix: str = "") -> Iterator[str]:

@@ -25,7 +25,5 @@ def maybe_moved() -> Iterator[None]:
     except InputError as error:
         for key in ("data.path", "model.name", "plugins"):
             if f" {key}: " in str(error):
-                raise InputError(
-                    f"{error}\nIf it has moved, give its new place with --set {key}=..."
-                ) from None
+                raise InputError(f"{error}\nIf it has moved, give its new place with --set {key}=...") from None
         raise

@@ -50,7 +50,8 @@ def verify(
         return True, [*lines, f"Verified: all {len(old):,} metrics and every prediction are identical."]
     return True, [
         *lines,
-        f"Verified within {TOLERANCE} on each variant's mean test {', '.join(COMPARED)}: the hardware or libraries differ.",
+        f"Verified within {TOLERANCE} on each variant's mean test {', '.join(COMPARED)}: "
+        "the hardware or libraries differ.",
     ]
 
 
@@ -71,8 +72,7 @@ def _changes(before: Manifest, after: Manifest) -> list[str]:
         "The model": before.model.digest != after.model.digest,
     }
     changed |= {
-        f"The code of {name}": one.code != after.methods.get(name, one).code
-        for name, one in before.methods.items()
+        f"The code of {name}": one.code != after.methods.get(name, one).code for name, one in before.methods.items()
     }
     return [f"{what} has changed since that run." for what, differs in changed.items() if differs]
 
@@ -84,14 +84,13 @@ def _exact_difference(old: pd.DataFrame, new: pd.DataFrame) -> str | None:
     if not len(differing):
         return None
     was, now = (", ".join(table.iloc[differing[0]]) for table in (old, new))
-    return f"{len(differing):,} of {len(old):,} rows of metrics.csv. Line {differing[0] + 2} is\n  {was}\nand now\n  {now}"
+    return (
+        f"{len(differing):,} of {len(old):,} rows of metrics.csv. Line {differing[0] + 2} is\n  {was}\nand now\n  {now}"
+    )
 
 
 def _prediction_difference(old: Path, new: Path) -> str | None:
-    streams = [
-        read_predictions(folder, {split.draw: split for split in read_splits(folder)})
-        for folder in (old, new)
-    ]
+    streams = [read_predictions(folder, {split.draw: split for split in read_splits(folder)}) for folder in (old, new)]
     for was, now in zip_longest(*streams):
         if not (was and now and was[0] == now[0] and all(map(np.array_equal, was[1:], now[1:]))):
             identity = (was or now)[0]

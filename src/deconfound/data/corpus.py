@@ -100,9 +100,7 @@ def build_corpus(records: Records, source: Source) -> Corpus:
 
     text = np.array([unix_lines(text).strip() for text in table[records.text]], dtype=object)
     label, classes = encode(table[records.label], "label", source.positive.label, records.classes)
-    confounder, groups = encode(
-        table[records.confounder], "confounder", source.positive.confounder, records.groups
-    )
+    confounder, groups = encode(table[records.confounder], "confounder", source.positive.confounder, records.groups)
     return Corpus(
         row=table.index.to_numpy(np.int64),
         text=text,
@@ -159,9 +157,7 @@ def encode(
     if fixed:
         order = [canonical(value) for value in fixed]
         if unknown := [value for value in values if value not in order]:
-            raise InputError(
-                f"the {role} should be one of {listed(fixed)}, not {listed(unknown)}.", "data.path"
-            )
+            raise InputError(f"the {role} should be one of {listed(fixed)}, not {listed(unknown)}.", "data.path")
         values.sort(key=order.index)
     if positive is not None:
         if canonical(positive) not in values:

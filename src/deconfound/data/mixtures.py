@@ -8,14 +8,10 @@ from deconfound.spec.split import Protocol, Shift
 def cell_counts(label: np.ndarray, confounder: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Rows with no confounder are in no cell."""
     known = confounder >= 0
-    return np.bincount(label[known] * shape[1] + confounder[known], minlength=shape[0] * shape[1]).reshape(
-        shape
-    )
+    return np.bincount(label[known] * shape[1] + confounder[known], minlength=shape[0] * shape[1]).reshape(shape)
 
 
-def cell_units(
-    label: np.ndarray, confounder: np.ndarray, unit: np.ndarray, shape: tuple[int, int]
-) -> np.ndarray:
+def cell_units(label: np.ndarray, confounder: np.ndarray, unit: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Distinct units in each cell."""
     cells = shape[0] * shape[1]
     pairs = np.unique((unit * cells + label * shape[1] + confounder)[confounder >= 0])

@@ -54,14 +54,10 @@ def compare(scorers: Mapping[Draw, Scorer], selected: Selected) -> pd.DataFrame:
 def _by_seed(tests: Sequence[Test], method: str) -> pd.DataFrame:
     """A seed's folds are averaged first."""
     figures = [
-        scorer.headline(found[method], scorer.table(scorer.split.test, found[method]))
-        for scorer, found in tests
+        scorer.headline(found[method], scorer.table(scorer.split.test, found[method])) for scorer, found in tests
     ]
     return (
-        pd.DataFrame(figures)
-        .astype(float)
-        .groupby([np.array([scorer.split.draw.seed for scorer, _ in tests])])
-        .mean()
+        pd.DataFrame(figures).astype(float).groupby([np.array([scorer.split.draw.seed for scorer, _ in tests])]).mean()
     )
 
 

@@ -11,9 +11,9 @@ from scipy.special import rel_entr
 def count_table(
     label: np.ndarray, confounder: np.ndarray, prediction: np.ndarray, shape: tuple[int, int]
 ) -> np.ndarray:
-    return np.bincount(
-        table_index(label, confounder, prediction, shape), minlength=np.prod(shape) * shape[0]
-    ).reshape(*shape, -1)
+    return np.bincount(table_index(label, confounder, prediction, shape), minlength=np.prod(shape) * shape[0]).reshape(
+        *shape, -1
+    )
 
 
 def table_index(

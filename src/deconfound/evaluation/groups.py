@@ -22,9 +22,7 @@ class OutOfFold:
 
     @classmethod
     def of(cls, folds: Sequence[tuple[Part, Predicted]]) -> "OutOfFold":
-        columns = [
-            (part.row, part.unit, part.label, part.confounder, *predicted) for part, predicted in folds
-        ]
+        columns = [(part.row, part.unit, part.label, part.confounder, *predicted) for part, predicted in folds]
         joined = [np.concatenate(arrays) for arrays in zip(*columns, strict=True)]
         ordered = [array[np.argsort(joined[0])] for array in joined]
         return cls(Part(*ordered[:4]), Predicted(*ordered[4:]))
@@ -39,9 +37,7 @@ def by_group(
     return areas(label, predicted.score, member) | accuracy if shape[0] == 2 else accuracy
 
 
-def gap_test(
-    repeats: Sequence[OutOfFold], shape: tuple[int, int], seed: int
-) -> dict[str, tuple[float, float]]:
+def gap_test(repeats: Sequence[OutOfFold], shape: tuple[int, int], seed: int) -> dict[str, tuple[float, float]]:
     """By metric, the gap between groups (the mean over repeats) and its p-value.
 
     z is permuted among units within each label. That keeps each group's share of positives, on which AUPRC
@@ -49,18 +45,14 @@ def gap_test(
     """
     rows = repeats[0].rows
     # A unit that spans cells is permuted as one block for each.
-    blocks, block = np.unique(
-        np.stack([rows.unit, rows.label, rows.confounder], 1), axis=0, return_inverse=True
-    )
+    blocks, block = np.unique(np.stack([rows.unit, rows.label, rows.confounder], 1), axis=0, return_inverse=True)
     rng = np.random.default_rng(seed)
 
     def gaps(assignments: np.ndarray) -> dict[str, np.ndarray]:
         found = [by_group(rows.label, assignments[:, block.ravel()], one.predicted, shape) for one in repeats]
         means = {name: mean_defined(np.stack([one[name] for one in found], -1)) for name in found[0]}
         return {
-            name: mean[:, 1] - mean[:, 0]
-            if shape[1] == 2
-            else np.fmax.reduce(mean, 1) - np.fmin.reduce(mean, 1)
+            name: mean[:, 1] - mean[:, 0] if shape[1] == 2 else np.fmax.reduce(mean, 1) - np.fmin.reduce(mean, 1)
             for name, mean in means.items()
         }
 

@@ -51,10 +51,7 @@ class Scorer:
         """Under cell `weights` (..., classes, groups). `copies` (..., rows) is how often `table` counts each row."""
         metrics = count_metrics(table * weights[..., None], self.group_shares)
         if self.shape[0] == 2:
-            metrics = (
-                areas(part.label, predicted.score, weights[..., part.label, part.confounder] * copies)
-                | metrics
-            )
+            metrics = areas(part.label, predicted.score, weights[..., part.label, part.confounder] * copies) | metrics
         return metrics
 
     def parity(self, table: np.ndarray) -> dict[str, np.ndarray]:
@@ -89,20 +86,14 @@ class Scorer:
 
     def reference_weights(self, counts: np.ndarray) -> np.ndarray:
         """The mixture of the comparison table: balanced under `shift`, else the test rows as they are."""
-        return (
-            balanced_weights(self.protocol, counts)
-            if isinstance(self.protocol, Shift)
-            else np.ones(counts.shape)
-        )
+        return balanced_weights(self.protocol, counts) if isinstance(self.protocol, Shift) else np.ones(counts.shape)
 
     def headline(
         self, predicted: Predicted, table: np.ndarray, copies: np.ndarray | float = 1.0
     ) -> dict[str, np.ndarray]:
         """Every metric on the test rows' reference mixture and, under `shift`, three more views of AUPRC."""
         part, counts, protocol = self.split.test, table.sum(-1), self.protocol
-        figures = self.metrics(part, predicted, table, self.reference_weights(counts), copies) | self.parity(
-            table
-        )
+        figures = self.metrics(part, predicted, table, self.reference_weights(counts), copies) | self.parity(table)
         if isinstance(protocol, Shift) and (trained := self.split.draw.alpha_train):
             auprc = {}
             for alpha in {trained, *protocol.scored_alphas()}:

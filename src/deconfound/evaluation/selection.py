@@ -54,9 +54,7 @@ def choose(rule: Rule, grid: Sequence[Candidate], erm: Candidate) -> int:
     sound = {index: one for index, one in enumerate(grid) if not one.collapsed(erm)}
     costs = _costs(rule, {index: one for index, one in sound.items() if one.accuracy >= floor}, erm)
     defined = {index: cost for index, cost in costs.items() if not np.isnan(cost)}
-    return _least(
-        defined or {index: -one.accuracy for index, one in (sound or dict(enumerate(grid))).items()}
-    )
+    return _least(defined or {index: -one.accuracy for index, one in (sound or dict(enumerate(grid))).items()})
 
 
 def _costs(rule: Best | Dto | FairestWithin, grid: dict[int, Candidate], erm: Candidate) -> dict[int, float]:
@@ -64,9 +62,7 @@ def _costs(rule: Best | Dto | FairestWithin, grid: dict[int, Candidate], erm: Ca
         return dict(zip(grid, distances_to_utopia(rule, [*grid.values(), erm]), strict=False))
     metric = rule.gap if isinstance(rule, FairestWithin) else rule.metric
     name = metric or ("auprc" if "auprc" in erm.balanced else "accuracy")
-    return {
-        index: abs(one.balanced[name]) if name in GAPS else -one.balanced[name] for index, one in grid.items()
-    }
+    return {index: abs(one.balanced[name]) if name in GAPS else -one.balanced[name] for index, one in grid.items()}
 
 
 def distances_to_utopia(rule: Dto, points: Sequence[Candidate]) -> list[float]:

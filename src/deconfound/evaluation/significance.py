@@ -61,12 +61,8 @@ def resampled_headlines(
             by_split = []
             for (scorer, methods), at, tally in zip(tests, positions, tallies, strict=True):
                 table = (tally[method] @ copies).T.reshape(-1, *shape, shape[0])
-                by_split.append(
-                    scorer.headline(methods[method], table, copies[at].T if shape[0] == 2 else 1.0)
-                )
-            done.append(
-                {name: mean_defined(np.stack([one[name] for one in by_split], -1)) for name in by_split[0]}
-            )
+                by_split.append(scorer.headline(methods[method], table, copies[at].T if shape[0] == 2 else 1.0))
+            done.append({name: mean_defined(np.stack([one[name] for one in by_split], -1)) for name in by_split[0]})
     return {
         method: {name: np.concatenate([batch[name] for batch in done]) for name in done[0]}
         for method, done in batches.items()
@@ -99,17 +95,16 @@ def noise_floors(scorer: Scorer, predicted: Predicted) -> dict[str, float]:
     """Each gap's mean size when z is permuted within each label: what a perfectly fair model would score."""
     part, (classes, groups) = scorer.split.test, scorer.shape
     rng = np.random.default_rng(scorer.split.draw.seed)
-    tables = np.zeros((PERMUTATIONS, classes, groups * classes))
+    tables = np.zeros((PERMUTATIONS, classes, groups, classes))
     for label in np.unique(part.label):
         confounder, prediction = (
             part.confounder[part.label == label],
             predicted.prediction[part.label == label],
         )
         for table in tables:
-            table[label] = np.bincount(
+            table[label].flat[:] = np.bincount(
                 rng.permutation(confounder) * classes + prediction, minlength=groups * classes
             )
-    tables = tables.reshape(PERMUTATIONS, classes, groups, classes)
     weighted = tables * scorer.reference_weights(part.counts(scorer.shape))[..., None]
     metrics = count_metrics(weighted, scorer.group_shares) | scorer.parity(tables)
     return {name: float(mean_defined(np.abs(values))) for name, values in metrics.items() if name in GAPS}

@@ -67,9 +67,7 @@ def _select(
         erm = averaged([candidates[VariantId(draw, "erm", "{}")] for draw in draws])
         for method, rule in rules.items():
             labels = variants[draws[0], method]
-            grid = [
-                averaged([candidates[VariantId(draw, method, label)] for draw in draws]) for label in labels
-            ]
+            grid = [averaged([candidates[VariantId(draw, method, label)] for draw in draws]) for label in labels]
             choice, floor = choose(rule, grid, erm), accuracy_floor(rule, grid, erm)
             chosen |= {VariantId(draw, method, labels[choice]) for draw in draws}
             rows += [
@@ -90,9 +88,7 @@ def _select(
     return pd.DataFrame(rows).astype({"alpha_train": float, "accuracy_floor": float}), chosen
 
 
-def _metrics_table(
-    blocks: list[tuple[VariantId, str, float | None, Figures]], chosen: set[VariantId]
-) -> pd.DataFrame:
+def _metrics_table(blocks: list[tuple[VariantId, str, float | None, Figures]], chosen: set[VariantId]) -> pd.DataFrame:
     """A figure that is undefined has no row."""
     heads = pd.DataFrame(
         {"method": identity.method, "variant": identity.variant, "alpha_test": alpha, "split": split}
@@ -104,6 +100,6 @@ def _metrics_table(
         value=[value for block in blocks for value in block[3].values()],
     )
     first = ["method", "variant", "alpha_train", "alpha_test", "seed", "split", "selected", "metric", "value"]
-    return table.loc[
-        table["value"].notna(), first + [name for name in table if name not in first]
-    ].reset_index(drop=True)
+    return table.loc[table["value"].notna(), first + [name for name in table if name not in first]].reset_index(
+        drop=True
+    )

@@ -47,43 +47,32 @@ def mask_spans(mask: str, task: Sequence[Tensor], confounder: Sequence[Tensor]) 
             yield enters_c, enters_p if mask == "difference" else None
 
 
-def _masked(
-    points: list[DualFilter], task: Fit, confounder: dict[str, Tensor], context: Context
-) -> Iterator[Variant]:
+def _masked(points: list[DualFilter], task: Fit, confounder: dict[str, Tensor], context: Context) -> Iterator[Variant]:
     matrices = [matrix for matrix in tracked_matrices(task.classifier) if matrix.kind != HEAD]
-    p_scores, c_scores = (
-        [scores[matrix.name] for matrix in matrices] for scores in (task.scores, confounder)
-    )
+    p_scores, c_scores = ([scores[matrix.name] for matrix in matrices] for scores in (task.scores, confounder))
     percents = sorted({point.top_percent for point in points})
-    p_counts, c_counts = (
-        top_counts(scores, percents, points[0].percent_of) for scores in (p_scores, c_scores)
-    )
+    p_counts, c_counts = (top_counts(scores, percents, points[0].percent_of) for scores in (p_scores, c_scores))
     enters_p, enters_c = entry_steps(p_scores, p_counts), entry_steps(c_scores, c_counts)
     similarity = _jaccard_diagnostics(matrices, p_scores, c_scores, points[0])
 
     evaluated: dict[Hashable, Variant] = {}
     for mask in dict.fromkeys(point.mask for point in points):
         wanted = {point.top_percent: point for point in points if point.mask == mask}
-        sizes = walk_masks(
-            [matrix.weights for matrix in matrices], mask_spans(mask, enters_p, enters_c), len(percents)
-        )
+        sizes = walk_masks([matrix.weights for matrix in matrices], mask_spans(mask, enters_p, enters_c), len(percents))
         for size, percent, p_count, c_count in zip(sizes, percents, p_counts, c_counts, strict=True):
             if percent in wanted:
                 # Every mask lies within C, so one that is empty, or all of C, is the same whatever its type.
                 identity = size if size in (0, c_count) else (mask, p_count, c_count)
                 if identity not in evaluated:
                     diagnostics = (*size_diagnostics(size, matrices, task.classifier), *similarity)
-                    evaluated[identity] = context.variant(
-                        wanted[percent], task.classifier, diagnostics
-                    ).lean()
+                    evaluated[identity] = context.variant(wanted[percent], task.classifier, diagnostics).lean()
                 yield replace(evaluated[identity], settings=wanted[percent])
 
 
 def jaccard(first: Tensor, second: Tensor) -> float:
     """Of the entries above each matrix's own 85th percentile. NaN if neither has any."""
     one, other = (
-        array > np.percentile(array, JACCARD_PERCENTILE)
-        for array in (first.cpu().numpy(), second.cpu().numpy())
+        array > np.percentile(array, JACCARD_PERCENTILE) for array in (first.cpu().numpy(), second.cpu().numpy())
     )
     union = np.count_nonzero(one | other)
     return float(np.count_nonzero(one & other) / union) if union else np.nan

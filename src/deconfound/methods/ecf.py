@@ -39,9 +39,7 @@ def run(grid: Sequence[Ecf], context: Context) -> Iterator[Variant]:
     for which in dict.fromkeys(point.confounder_rows for point in grid):
         parts = _Parts(toward_confounder(context.train, which, context), context.validation, context.test)
         # Deepest first: each depth then freezes one more layer, whose input is already known.
-        points = sorted(
-            (point for point in grid if point.confounder_rows == which), key=lambda p: -int(p.depth)
-        )
+        points = sorted((point for point in grid if point.confounder_rows == which), key=lambda p: -int(p.depth))
         for depth, at_depth in groupby(points, key=lambda point: int(point.depth)):
             if depth <= layers:
                 parts = parts.frozen_below(task, layers - depth)
@@ -59,25 +57,17 @@ def _phase_two(task: Classifier, depth: int, which: str, parts: _Parts, context:
     return context.fit(f"depth {depth} {which}", recipe, start, parts.train, validation)
 
 
-def _masked(
-    points: list[Ecf], task: Classifier, phase_two: Fit, parts: _Parts, context: Context
-) -> Iterator[Variant]:
-    scores = {
-        name: s for name, s in phase_two.scores.items() if name != HEAD or context.groups == context.classes
-    }
+def _masked(points: list[Ecf], task: Classifier, phase_two: Fit, parts: _Parts, context: Context) -> Iterator[Variant]:
+    scores = {name: s for name, s in phase_two.scores.items() if name != HEAD or context.groups == context.classes}
     probed = toward_confounder(parts.test, points[0].confounder_rows, context)
     intact = Diagnostic("confounder_auroc", auroc(phase_two.classifier.predict(probed), probed))
     for settings in points:
         spans = [_top_of_matrix(score, settings) for score in scores.values()]
         for _ in _apply(phase_two.classifier, list(scores), spans):
-            masked = Diagnostic(
-                "confounder_auroc_masked", auroc(phase_two.classifier.predict(probed), probed)
-            )
+            masked = Diagnostic("confounder_auroc_masked", auroc(phase_two.classifier.predict(probed), probed))
         for size in _apply(task, list(scores), spans):
             diagnostics = (*size_diagnostics(size, tracked_matrices(task), task), intact, masked)
-            yield Variant(
-                settings, task, task.predict(parts.validation), task.predict(parts.test), diagnostics
-            )
+            yield Variant(settings, task, task.predict(parts.validation), task.predict(parts.test), diagnostics)
 
 
 def _top_of_matrix(score: Tensor, settings: Ecf) -> Span:

@@ -17,9 +17,7 @@ MAX_ROWS_A_ROUND = 20_000
 def run(grid: Sequence[Inlp], context: Context) -> Iterator[Variant]:
     classifier, rows = context.task_fit().classifier, context.train
     wanted = {settings.rounds: settings for settings in grid}
-    series = projections(
-        training_features(context), rows.label, rows.confounder, context.groups, context.seed
-    )
+    series = projections(training_features(context), rows.label, rows.confounder, context.groups, context.seed)
     for rounds, projection in enumerate(islice(series, max(wanted)), 1):
         if rounds in wanted:
             yield erased_variant(wanted[rounds], context, classifier, projection)

@@ -14,9 +14,7 @@ from deconfound.spec.methods import Jtt
 def run(grid: Sequence[Jtt], context: Context) -> Iterator[Variant]:
     rows = context.train
     for settings in grid:
-        first = context.fit(
-            f"first {settings.first_epochs}", Recipe(keep="last", epochs=settings.first_epochs)
-        )
+        first = context.fit(f"first {settings.first_epochs}", Recipe(keep="last", epochs=settings.first_epochs))
         weights = np.where(first.classifier.predict(rows).prediction != rows.label, settings.upweight, 1.0)
         second = context.fit(settings, Recipe(weighted_cross_entropy(rows.tensor(weights / weights.mean()))))
         yield context.variant(settings, second.classifier)

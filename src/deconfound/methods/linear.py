@@ -38,9 +38,7 @@ def fit_linear(
     bias[present] = 0
     if len(present) > 1:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = LogisticRegression(C=1 / penalty, max_iter=1000).fit(
-                features, target, sample_weight=weights
-            )
+            fitted = LogisticRegression(C=1 / penalty, max_iter=1000).fit(features, target, sample_weight=weights)
         scored = present[1:] if len(present) == 2 else present
         weight[scored], bias[scored] = fitted.coef_, fitted.intercept_
     return Linear(weight, bias)

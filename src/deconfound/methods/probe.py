@@ -30,9 +30,7 @@ def compression(features: np.ndarray, confounder: np.ndarray, groups: int) -> fl
     return float(len(features) * np.log2(groups) / bits)
 
 
-def compression_diagnostics(
-    features: np.ndarray, rows: Rows, groups: int, seed: int
-) -> tuple[Diagnostic, ...]:
+def compression_diagnostics(features: np.ndarray, rows: Rows, groups: int, seed: int) -> tuple[Diagnostic, ...]:
     """On distinct, shuffled rows in equal cells, from the classes that have every group."""
     rng = np.random.default_rng(seed)
     distinct = np.unique(rows.tokens.cpu().numpy(), axis=0, return_index=True)[1]

@@ -13,9 +13,7 @@ from deconfound.spec.methods import Reweight
 
 def run(grid: Sequence[Reweight], context: Context) -> Iterator[Variant]:
     rows = context.train
-    loss = weighted_cross_entropy(
-        rows.tensor(independence_weights(context.counts)[rows.label, rows.confounder])
-    )
+    loss = weighted_cross_entropy(rows.tensor(independence_weights(context.counts)[rows.label, rows.confounder]))
     for settings in grid:
         fit = context.fit(settings, Recipe(loss), validation=context.balanced_validation)
         yield context.variant(settings, fit.classifier)

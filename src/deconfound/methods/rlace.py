@@ -30,9 +30,7 @@ def run(grid: Sequence[Rlace], context: Context) -> Iterator[Variant]:
         yield erased_variant(settings, context, classifier, kept)
 
 
-def projection(
-    features: np.ndarray, confounder: np.ndarray, groups: int, settings: Rlace, seed: int
-) -> np.ndarray:
+def projection(features: np.ndarray, confounder: np.ndarray, groups: int, settings: Rlace, seed: int) -> np.ndarray:
     """Of the projections (width, width) met in the game, the one under which a fresh probe does worst."""
     rng, width = np.random.default_rng(seed), features.shape[1]
     rank = min(settings.rank, width)

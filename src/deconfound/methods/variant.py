@@ -27,7 +27,5 @@ class Variant:
 
     def lean(self) -> "Variant":
         """Without the features, for a method that holds on to many variants."""
-        validation, test = (
-            Output(part.logits, part.features[:, :0].copy()) for part in (self.validation, self.test)
-        )
+        validation, test = (Output(part.logits, part.features[:, :0].copy()) for part in (self.validation, self.test))
         return replace(self, validation=validation, test=test)

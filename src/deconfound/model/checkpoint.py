@@ -46,9 +46,7 @@ def find_checkpoint(model: Model, refresh: bool = False) -> Checkpoint:
     local = Path(model.name).is_absolute() or Path(model.name).is_dir()
     folder = Path(model.name).absolute() if local else _snapshot(model, refresh)
     if not folder.is_dir():
-        raise InputError(
-            f"there is no folder {folder}. Give a model's folder, or its name on the hub.", "model.name"
-        )
+        raise InputError(f"there is no folder {folder}. Give a model's folder, or its name on the hub.", "model.name")
     weights = _weights(folder)
     for what, found in (
         ("config.json", _matching(folder, _SETTINGS[:1])),
@@ -91,17 +89,13 @@ def _config(folder: Path) -> dict[str, Any]:
         config = json.loads((folder / "config.json").read_bytes())
         if isinstance(config, dict) and "model_type" in config:
             return config
-    raise InputError(
-        f"{folder / 'config.json'} is not JSON with a model_type. Save the model again.", "model.name"
-    )
+    raise InputError(f"{folder / 'config.json'} is not JSON with a model_type. Save the model again.", "model.name")
 
 
 def _check_encoder(model: Model, config: dict[str, Any]) -> None:
     generative = any(name.endswith(("CausalLM", "LMHeadModel")) for name in config.get("architectures") or ())
     if generative or config.get("is_encoder_decoder"):
-        raise InputError(
-            f"{model.name} generates text. Use an encoder, such as BERT or RoBERTa.", "model.name"
-        )
+        raise InputError(f"{model.name} generates text. Use an encoder, such as BERT or RoBERTa.", "model.name")
 
 
 def _check_weights(files: list[Path]) -> None:
@@ -109,9 +103,7 @@ def _check_weights(files: list[Path]) -> None:
         try:
             safe_open(file, "numpy")
         except SafetensorError as error:
-            raise InputError(
-                f"{file} is damaged ({error}). Download or save it again.", "model.name"
-            ) from None
+            raise InputError(f"{file} is damaged ({error}). Download or save it again.", "model.name") from None
 
 
 def _check_length(model: Model, config: dict[str, Any]) -> None:
@@ -119,9 +111,7 @@ def _check_length(model: Model, config: dict[str, Any]) -> None:
     if positions and config.get("position_biased_input", True):
         limit = positions - 2 * ("roberta" in config["model_type"])  # RoBERTa's positions start at 2
         if model.max_length > limit:
-            raise InputError(
-                f"this model reads at most {limit} tokens. Use {limit} or fewer.", "model.max_length"
-            )
+            raise InputError(f"this model reads at most {limit} tokens. Use {limit} or fewer.", "model.max_length")
 
 
 def _snapshot(model: Model, refresh: bool) -> Path:
@@ -133,9 +123,7 @@ def _snapshot(model: Model, refresh: bool) -> Path:
             return Path(folder)
     folder = _download(model)
     with suppress(OSError), atomic(receipt) as partial:
-        partial.write_text(
-            json.dumps([str(folder), [path.name for path in folder.iterdir() if path.is_file()]])
-        )
+        partial.write_text(json.dumps([str(folder), [path.name for path in folder.iterdir() if path.is_file()]]))
     return folder
 
 

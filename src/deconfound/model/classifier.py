@@ -38,15 +38,11 @@ class Classifier:
     def __init__(self, model: Any, bf16: bool = False) -> None:
         self.model, self.bf16 = model, bf16
         outputs = model.config.num_labels
-        linear = [
-            name for name, module in model.named_modules() if getattr(module, "out_features", 0) == outputs
-        ]
+        linear = [name for name, module in model.named_modules() if getattr(module, "out_features", 0) == outputs]
         self.head_name = linear[-1]
 
     @classmethod
-    def load(
-        cls, folder: Path, outputs: int, seed: int, device: str = "cpu", bf16: bool = False
-    ) -> "Classifier":
+    def load(cls, folder: Path, outputs: int, seed: int, device: str = "cpu", bf16: bool = False) -> "Classifier":
         """The pretrained weights in float32, under a head drawn from `seed`."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -112,9 +108,7 @@ class Classifier:
                     mask = inputs.mask[:, None, None, :]  # or transformers inspects it, which waits for a GPU
             self.model(input_ids=inputs.tokens, attention_mask=mask)
         if seen[0].dim() != 2:
-            raise InputError(
-                "this model scores every token, not the whole text. Use an encoder such as BERT."
-            )
+            raise InputError("this model scores every token, not the whole text. Use an encoder such as BERT.")
         return seen[0].float()
 
     @contextmanager
@@ -124,9 +118,7 @@ class Classifier:
         with ExitStack() as stack:
             if architecture.after_attention and len(blocks) > 1:
                 module = blocks[-1].get_submodule(architecture.after_attention)
-                stack.enter_context(
-                    module.register_forward_pre_hook(lambda _, args: tuple(x[:, :1] for x in args))
-                )
+                stack.enter_context(module.register_forward_pre_hook(lambda _, args: tuple(x[:, :1] for x in args)))
             if inputs.hidden is not None:
                 result = (inputs.hidden, None) if architecture.block_returns_tuple else inputs.hidden
                 stack.enter_context(_returning(base.embeddings, inputs.hidden))
@@ -143,9 +135,7 @@ class Classifier:
         self.model.eval()
         order = rows.by_length()
         outputs = [self(inputs) for inputs in rows.batches(order, prediction_batch(rows))]
-        logits, features = (
-            torch.cat(parts).cpu().numpy()[np.argsort(order)] for parts in zip(*outputs, strict=True)
-        )
+        logits, features = (torch.cat(parts).cpu().numpy()[np.argsort(order)] for parts in zip(*outputs, strict=True))
         return Output(logits, features)
 
 

@@ -24,7 +24,5 @@ def auroc(output: Output, rows: Rows) -> float:
     present, probabilities = np.unique(rows.label), output.probabilities
     if len(present) < 2:
         return np.nan
-    areas = [
-        roc_auc_score(rows.label == one, probabilities[:, one], sample_weight=rows.weight) for one in present
-    ]
+    areas = [roc_auc_score(rows.label == one, probabilities[:, one], sample_weight=rows.weight) for one in present]
     return float(np.mean(areas))

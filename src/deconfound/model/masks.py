@@ -38,9 +38,7 @@ def entry_steps(scores: Sequence[Tensor], counts: Sequence[int]) -> list[Tensor]
     limits = torch.tensor(counts, device=device)
     entries = []
     for score in scores:
-        entries.append(
-            torch.empty(score.numel(), dtype=torch.uint8 if steps < 256 else torch.int16, device=device)
-        )
+        entries.append(torch.empty(score.numel(), dtype=torch.uint8 if steps < 256 else torch.int16, device=device))
         for values, entry in zip(score.reshape(-1).split(_CHUNK), entries[-1].split(_CHUNK), strict=True):
             step = steps - torch.bucketize(values, ascending, right=True, out_int32=True)
             entry.copy_(step)
@@ -88,10 +86,8 @@ def _indexed(weights: Tensor, positions: Tensor) -> tuple[Tensor, tuple[Tensor, 
 
 
 def _grouped(positions: Tensor, step: Tensor, groups: int) -> Sequence[Tensor]:
-    if step.is_cuda:
-        order = step.argsort(stable=True)
-    else:
-        order = torch.from_numpy(np.argsort(step.numpy(), kind="stable"))  # a radix sort
+    # On a CPU, numpy sorts small integers by radix.
+    order = step.argsort(stable=True) if step.is_cuda else torch.from_numpy(np.argsort(step.numpy(), kind="stable"))
     return positions[order].split(torch.bincount(step, minlength=groups).tolist())
 
 
@@ -113,9 +109,7 @@ def _schedules(weights: Tensor, span: Span, steps: int) -> Iterator[_Schedule]:
 def walk_masks(matrices: Sequence[Tensor], spans: Iterable[Span], steps: int) -> Iterator[int]:
     """Applies each mask in turn and yields its size. Every weight is restored at the end, or on `close()`."""
     schedules = [
-        schedule
-        for weights, span in zip(matrices, spans, strict=True)
-        for schedule in _schedules(weights, span, steps)
+        schedule for weights, span in zip(matrices, spans, strict=True) for schedule in _schedules(weights, span, steps)
     ]
     size = done = 0
     try:

@@ -54,9 +54,7 @@ class Saves(Protocol):
 
 class DivergedError(ArithmeticError):
     def __init__(self) -> None:
-        super().__init__(
-            "the model's outputs are not finite. Lower training.learning_rate, or set clip_norm."
-        )
+        super().__init__("the model's outputs are not finite. Lower training.learning_rate, or set clip_norm.")
 
 
 def train(
@@ -176,9 +174,7 @@ class _Loop:
                 return
         if self.recipe.keep == "average" and self.epoch > 2:
             share = 1 / (self.epoch - 1)
-            weights = {
-                name: mean.lerp(self.weights[name], share) for name, mean in self.kept["weights"].items()
-            }
+            weights = {name: mean.lerp(self.weights[name], share) for name, mean in self.kept["weights"].items()}
         else:
             weights = {name: weight.clone() for name, weight in self.weights.items()}
         self.kept = {

@@ -46,11 +46,7 @@ def _about_erm(setting: Setting) -> str:
             f"that it was trained on, and {number(worst)} on the worst."
         )
     gap = setting.figure("erm", gap_name(setting.study))
-    start = (
-        f"At {setting.title}"
-        if setting.alpha
-        else f"On {'the ' * (setting.balanced is False)}{setting.title}"
-    )
+    start = f"At {setting.title}" if setting.alpha else f"On {'the ' * (setting.balanced is False)}{setting.title}"
     return (
         f"{start}, ERM has accuracy {number(setting.figure('erm', 'accuracy').mean)} and {gap.metric} "
         f"{number(gap.mean)}, where a fair model would score about {number(gap.noise_floor)} by chance."
@@ -67,7 +63,8 @@ def _about_groups(setting: Setting) -> list[str]:
     between = f"{groups[1]} minus {groups[0]}" if len(groups) == 2 else "the best group minus the worst"
     p = ", ".join(f"{value:.4f}" for value in rows["p"])
     return [
-        f"Out of fold, its {score_name(study)} for {between} is {number(rows['gap'].mean(), '+')} (permutation p, by seed: {p})."
+        f"Out of fold, its {score_name(study)} for {between} is {number(rows['gap'].mean(), '+')} "
+        f"(permutation p, by seed: {p})."
     ]
 
 
@@ -75,9 +72,7 @@ def _about_best(setting: Setting, settings: list[Setting]) -> str:
     metric, _ = deciding_metric(setting)
     what = "worst-case AUPRC" if setting.study.shift else metric
     if (method := best_method(setting)) is None:
-        return (
-            f"Nothing beats ERM: no method improves {what} by more than its 95% interval without collapsing."
-        )
+        return f"Nothing beats ERM: no method improves {what} by more than its 95% interval without collapsing."
     figure = setting.figure(method, metric)
     text = (
         f"The best method is {method}, with {what} {number(figure.mean)}: {number(figure.difference, '+')} against "
@@ -89,6 +84,4 @@ def _about_best(setting: Setting, settings: list[Setting]) -> str:
         text += f" Its accuracy differs from ERM's by {number(setting.figure(method, 'accuracy').difference, '+')}."
     if not stars_possible(int(figure.seeds)):
         return f"{text} There are too few seeds to say whether that holds over seeds."
-    return (
-        text if figure.p < LEVEL else f"{text} Over seeds the gain is not significant (p = {figure.p:.2f})."
-    )
+    return text if figure.p < LEVEL else f"{text} Over seeds the gain is not significant (p = {figure.p:.2f})."

@@ -60,20 +60,14 @@ def _sections(settings: list[Setting], comparisons: list[Table]) -> dict[str, It
 
     def items(*parts: ModuleType | list[Table]) -> Iterator[Item]:
         for part in parts:
-            yield from (
-                (table for table in part if table.rows) if isinstance(part, list) else part.draw(settings)
-            )
+            yield from ((table for table in part if table.rows) if isinstance(part, list) else part.draw(settings))
 
     by_group = [] if study.group_gaps.empty else [study_tables.groups(settings)]
     depths = [study_tables.ecf_depths(settings, method) for method in study.methods_of("ecf")]
     return {
-        "The comparison": items(
-            pareto, comparisons, shift_curves, published_tables(settings), groups, by_group
-        ),
+        "The comparison": items(pareto, comparisons, shift_curves, published_tables(settings), groups, by_group),
         "How sure it is": items([*map(comparison_tables.differences, settings)]),
-        "Fairness": items(
-            [*map(comparison_tables.fairness, settings), *map(comparison_tables.noise_floors, settings)]
-        ),
+        "Fairness": items([*map(comparison_tables.fairness, settings), *map(comparison_tables.noise_floors, settings)]),
         "Selection": items([*map(comparison_tables.choices, settings)], selection),
         "Weight masking": items(ecf_depth, depths, confounder_auroc, ablation, mask_sizes, jaccard),
         "Debiased focal loss": items(dfl_grid, compression),
@@ -100,14 +94,10 @@ def write_report(folder: Path, study: Evaluated) -> Headline:
             title: [_save(item, folder) for item in items]
             for title, items in _sections(settings, headline.tables).items()
         }
-    written = sorted(
-        f"{name}/{path.name}" for name in ("tables", "figures") for path in (folder / name).iterdir()
-    )
+    written = sorted(f"{name}/{path.name}" for name in ("tables", "figures") for path in (folder / name).iterdir())
     (folder / INDEX).write_text("\n".join(written) + "\n", "utf-8")
 
-    templates = Environment(
-        loader=PackageLoader("deconfound.report", ""), autoescape=True, undefined=StrictUndefined
-    )
+    templates = Environment(loader=PackageLoader("deconfound.report", ""), autoescape=True, undefined=StrictUndefined)
     page = templates.get_template("page.html").render(
         name=study.spec.name,
         answers=headline.answers,
@@ -136,8 +126,6 @@ def _save(item: Item, folder: Path) -> Table | _Image:
 
 def _write_csv(table: pd.DataFrame, path: Path) -> None:
     # A spreadsheet would run a name that starts like a formula. An apostrophe makes it text.
-    names = {
-        name: "'" * name.lstrip().startswith(("=", "+", "-", "@")) + name for name in table["method"].unique()
-    }
+    names = {name: "'" * name.lstrip().startswith(("=", "+", "-", "@")) + name for name in table["method"].unique()}
     flags = {name: table[name].map({True: "true", False: "false"}) for name in table.select_dtypes(bool)}
     table.assign(method=table["method"].map(names), **flags).to_csv(path, index=False, lineterminator="\n")

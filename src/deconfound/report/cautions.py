@@ -22,9 +22,7 @@ def collapse_cautions(setting: Setting) -> list[str]:
     counts = {method: count for method in setting.study.methods_of() if (count := setting.collapsed(method))}
     if not counts:
         return []
-    which = "; ".join(
-        f"{method} on {count} of {len(setting.splits)} splits" for method, count in counts.items()
-    )
+    which = "; ".join(f"{method} on {count} of {len(setting.splits)} splits" for method, count in counts.items())
     return [f"† Collapsed to near chance at {setting.title}, so small gaps are not fairness: {which}."]
 
 
@@ -41,9 +39,7 @@ def _cell_cautions(setting: Setting) -> list[str]:
             )
         if part == "test" and len(lacking := np.flatnonzero((units == 0).any((0, 2)))):
             names = listed(data.classes[label] for label in lacking)
-            found.append(
-                f"Some group has no test rows of {names}. Those rates are missing, and left out of the gaps."
-            )
+            found.append(f"Some group has no test rows of {names}. Those rates are missing, and left out of the gaps.")
     return found
 
 

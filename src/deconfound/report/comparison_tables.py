@@ -33,7 +33,7 @@ def comparison(setting: Setting, settings: list[Setting]) -> Table:
     rows = [
         [setting.marked(method), *(_starred(setting, method, metric) for metric in columns)]
         + [f"{share:.0%}"] * with_share
-        + [str(study.manifest.methods[method].fits)]
+        + [str(study.manifest.methods[method].fits), str(study.manifest.methods[method].epochs)]
         for method, share in shares.items()
     ]
     caption = "Each method's variant was chosen on validation. Test figures, mean ± SD over seeds. "
@@ -44,8 +44,8 @@ def comparison(setting: Setting, settings: list[Setting]) -> Table:
         )
     if with_share:
         caption += "Won back is the share of ERM's worst-case loss, against ERM at alpha_train 1. "
-    caption += f"Fits are the training runs that a method's whole grid needs on one split. {_STARS}"
-    header = ["method", *columns.values(), *["won back"] * with_share, "fits"]
+    caption += f"Fits and epochs are what a method's whole grid trains on one split. {_STARS}"
+    header = ["method", *columns.values(), *["won back"] * with_share, "fits", "epochs"]
     return Table(
         f"comparison{setting.suffix}",
         f"Comparison: {setting.title}",
@@ -62,9 +62,7 @@ def differences(setting: Setting) -> Table:
         for metric, title in _headline_columns(setting).items():
             figure = setting.figure(method, metric)
             bounds = f"{number(figure.low, '+')} to {number(figure.high, '+')}"
-            rows.append(
-                [setting.marked(method), title, number(figure.difference, "+"), bounds, number(figure.p)]
-            )
+            rows.append([setting.marked(method), title, number(figure.difference, "+"), bounds, number(figure.p)])
     return Table(
         f"differences{setting.suffix}",
         f"Differences from ERM: {setting.title}",
@@ -80,13 +78,11 @@ def differences(setting: Setting) -> Table:
 def fairness(setting: Setting) -> Table:
     """The focal-loss paper's main table."""
     study = setting.study
-    third = (
-        "tpr_gap_pearson" if "tpr_gap_pearson" in defined_metrics(*study.manifest.shape) else "independence"
-    )
+    third = "tpr_gap_pearson" if "tpr_gap_pearson" in defined_metrics(*study.manifest.shape) else "independence"
     columns = ["accuracy", "tpr_gap_rms", third, "sufficiency", "sufficiency_blind"]
+    reads = {name: "yes" if record.reads_confounder else "no" for name, record in study.manifest.methods.items()}
     rows = [
-        [setting.marked(method), *(_starred(setting, method, metric, sd=False) for metric in columns)]
-        + ["yes" if study.manifest.methods[method].reads_confounder else "no"]
+        [setting.marked(method), *(_starred(setting, method, metric, sd=False) for metric in columns), reads[method]]
         for method in study.methods_of()
     ]
     where = "the test rows, weighted to the balanced mixture" if study.shift else "the test rows"
@@ -135,9 +131,7 @@ def choices(setting: Setting) -> Table:
                 for one, count in counts.items()
             )
             rule = " ".join(
-                f"{value}"
-                for value in entry.rule().model_dump(exclude={"gaps"}).values()
-                if value is not None
+                f"{value}" for value in entry.rule().model_dump(exclude={"gaps"}).values() if value is not None
             )
             rows.append(
                 [

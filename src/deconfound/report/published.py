@@ -8,7 +8,7 @@ from deconfound.report.table import Table, number
 from deconfound.spec.method import MethodEntry
 
 # The masking paper's Table 1 (Pitt, BERT-base, 15% masks): AUPRC at 1 / alpha_train, intact and then by depth.
-_PITT = {
+_PITT: dict[float, tuple[float, ...]] = {
     0.2: (.8716, .8486, .8708, .8717, .8720, .8334, .8520, .8636, .8648, .8256, .8331, .8462, .7897, .7553, .4842),
     0.25: (.8917, .8807, .8888, .8499, .8351, .8681, .8831, .8665, .8456, .8348, .8418, .7945, .8425, .7788, .4935),
     0.33: (.8876, .8657, .8803, .8803, .8712, .8635, .8712, .8612, .8606, .8475, .8503, .8376, .7416, .7847, .5516),
@@ -27,21 +27,37 @@ _FOCAL_METRICS = {
 }
 _FOCAL = {
     ("moji", "BERT"): {
-        "erm": (.779, .267, .045, .027), "inlp": (.756, .196, .022, .014), "rlace": (.735, .142, .010, .008),
-        "confounder": (.762, .124, .000, .003), "success": (.742, .221, .025, .013), "control": (.776, .480, .046, .026),
+        "erm": (.779, .267, .045, .027),
+        "inlp": (.756, .196, .022, .014),
+        "rlace": (.735, .142, .010, .008),
+        "confounder": (.762, .124, .000, .003),
+        "success": (.742, .221, .025, .013),
+        "control": (.776, .480, .046, .026),
     },
     ("moji", "DeBERTa"): {
-        "erm": (.775, .270, .047, .032), "inlp": (.633, .086, .010, .015), "rlace": (.748, .168, .016, .011),
-        "confounder": (.766, .177, .009, .008), "success": (.765, .279, .045, .026),
-        "success+": (.782, .243, .028, .022), "control": (.780, .247, .035, .026),
+        "erm": (.775, .270, .047, .032),
+        "inlp": (.633, .086, .010, .015),
+        "rlace": (.748, .168, .016, .011),
+        "confounder": (.766, .177, .009, .008),
+        "success": (.765, .279, .045, .026),
+        "success+": (.782, .243, .028, .022),
+        "control": (.780, .247, .035, .026),
     },
     ("bios", "BERT"): {
-        "erm": (.864, .136, .809, 1.559), "inlp": (.853, .131, .782, 1.216), "rlace": (.866, .131, .809, 1.413),
-        "confounder": (.834, .122, .602, .709), "success": (.826, .137, .694, 1.097), "control": (.864, .140, .796, 1.602),
+        "erm": (.864, .136, .809, 1.559),
+        "inlp": (.853, .131, .782, 1.216),
+        "rlace": (.866, .131, .809, 1.413),
+        "confounder": (.834, .122, .602, .709),
+        "success": (.826, .137, .694, 1.097),
+        "control": (.864, .140, .796, 1.602),
     },
     ("bios", "DeBERTa"): {
-        "erm": (.864, .134, .819, 1.597), "inlp": (.852, .122, .730, 1.050), "rlace": (.868, .126, .808, 1.361),
-        "confounder": (.829, .113, .619, .794), "success": (.835, .123, .638, .906), "control": (.865, .129, .795, 1.403),
+        "erm": (.864, .134, .819, 1.597),
+        "inlp": (.852, .122, .730, 1.050),
+        "rlace": (.868, .126, .808, 1.361),
+        "confounder": (.829, .113, .619, .794),
+        "success": (.835, .123, .638, .906),
+        "control": (.865, .129, .795, 1.403),
     },
 }  # fmt: skip
 
@@ -101,7 +117,7 @@ def _masking_paper(settings: list[Setting]) -> Table:
 
 
 def _focal_row(entry: MethodEntry) -> str:
-    detectors = getattr(entry, "detector", ()) if entry.kind == "dfl" else [entry.kind]
+    detectors: list[str] = getattr(entry, "detector", []) if entry.kind == "dfl" else [entry.kind]
     blind_but_tuned = detectors == ["success"] and entry.rule().kind == "dto"
     return "success+" if blind_but_tuned else detectors[0] if len(detectors) == 1 else ""
 

@@ -41,18 +41,12 @@ class Setting:
 
     @cached_property
     def splits(self) -> list[Split]:
-        return [
-            s
-            for s in self.study.splits
-            if (s.draw.alpha_train, s.draw.balanced) == (self.alpha, self.balanced)
-        ]
+        return [s for s in self.study.splits if (s.draw.alpha_train, s.draw.balanced) == (self.alpha, self.balanced)]
 
     def units(self, part: str) -> np.ndarray:
         """Distinct units in each cell of train, validation or test, shape (splits, classes, groups)."""
         parts = (getattr(split, part) for split in self.splits)
-        return np.array(
-            [cell_units(one.label, one.confounder, one.unit, self.study.manifest.shape) for one in parts]
-        )
+        return np.array([cell_units(one.label, one.confounder, one.unit, self.study.manifest.shape) for one in parts])
 
     @cached_property
     def _figures(self) -> dict[tuple[str, str], Any]:

@@ -10,10 +10,7 @@ from deconfound.report.table import Table, number, spread
 
 def cells(setting: Setting) -> Table:
     study, data = setting.study, setting.study.manifest.data
-    counts = {
-        part: np.array([getattr(s, part).counts(study.manifest.shape) for s in setting.splits])
-        for part in PARTS
-    }
+    counts = {part: np.array([getattr(s, part).counts(study.manifest.shape) for s in setting.splits]) for part in PARTS}
     means = {part: (counts[part].mean(0), setting.units(part).mean(0)) for part in PARTS}
     rows = [
         [label, group, *(f"{found[y, z]:,.0f} ({units[y, z]:,.0f})" for found, units in means.values())]
@@ -23,17 +20,11 @@ def cells(setting: Setting) -> Table:
     caption = "Rows (and distinct units) in each cell, as the mean over splits."
     if shift := study.shift:
         sizes = {
-            alpha: np.mean(
-                [effective_size(shifted_weights(shift, alpha, one), one) for one in counts["test"]]
-            )
+            alpha: np.mean([effective_size(shifted_weights(shift, alpha, one), one) for one in counts["test"]])
             for alpha in shift.scored_alphas()
         }
-        drawn = np.mean(
-            [effective_size(drawn_weights(shift, setting.alpha, one), one) for one in counts["validation"]]
-        )
-        caption += (
-            f" Kish's effective sample size is {drawn:,.0f} rows for validation, and for the test pool "
-        )
+        drawn = np.mean([effective_size(drawn_weights(shift, setting.alpha, one), one) for one in counts["validation"]])
+        caption += f" Kish's effective sample size is {drawn:,.0f} rows for validation, and for the test pool "
         caption += ", ".join(f"{size:,.0f} at alpha_test {alpha:.3g}" for alpha, size in sizes.items()) + "."
     return Table(
         f"cells{setting.suffix}",
@@ -66,9 +57,7 @@ def ecf_depths(settings: list[Setting], method: str) -> Table:
                     *(spread(*curve.loc[variant, ["mean", "sd"]]) for curve in curves),
                 ]
             )
-    caption = (
-        f"Test {metric}{' at alpha_test = 1 / alpha_train' if study.shift else ''}, mean ± SD over splits."
-    )
+    caption = f"Test {metric}{' at alpha_test = 1 / alpha_train' if study.shift else ''}, mean ± SD over splits."
     header = ["mask", "masked down to", *(setting.title for setting in settings)]
     return Table(f"depths_{method}", f"{method} by depth", header, rows, caption, labels=2)
 

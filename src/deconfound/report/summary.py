@@ -27,9 +27,7 @@ def summary(settings: list[Setting]) -> dict[str, Any]:
         for method in study.methods_of():
             figures = {name: setting.figure(method, name).mean for name in names}
             figures["won_back"] = won_back(setting, settings, method)
-            methods[method] = {
-                name: round(value, 6) for name, value in figures.items() if not math.isnan(value)
-            } | {
+            methods[method] = {name: round(value, 6) for name, value in figures.items() if not math.isnan(value)} | {
                 "fits": study.manifest.methods[method].fits,
                 "collapsed_splits": setting.collapsed(method),
                 "best": int(method == (best_method(setting) or "erm")),

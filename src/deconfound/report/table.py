@@ -39,9 +39,7 @@ def spread(mean: float, sd: float) -> str:
 
 def _markdown(text: str) -> str:
     # An underscore between two letters is never emphasis.
-    escaped = re.sub(
-        r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])", lambda found: "\\" + found[0], visible(text)
-    )
+    escaped = re.sub(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])", lambda found: "\\" + found[0], visible(text))
     return "".join(_MARKDOWN_ENTITIES.get(character, character) for character in escaped)
 
 
@@ -63,11 +61,7 @@ class Table:
         rule = ["---"] * self.labels + ["---:"] * (len(self.header) - self.labels)
         lines = [[*map(_markdown, self.header)], rule, *([*map(_markdown, row)] for row in self.rows)]
         grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        notes = [
-            _markdown(text)
-            for text in (self.caption, *(f"Warning: {text}" for text in self.warnings))
-            if text
-        ]
+        notes = [_markdown(text) for text in (self.caption, *(f"Warning: {text}" for text in self.warnings)) if text]
         return "\n\n".join([f"**{_markdown(self.title)}**", grid, *notes]) + "\n"
 
     def latex(self) -> str:
@@ -98,9 +92,7 @@ class Table:
             collapse_padding=True,
         )
         for index, name in enumerate(self.header):
-            table.add_column(
-                Text(visible(name)), justify="left" if index < self.labels else "right", overflow="fold"
-            )
+            table.add_column(Text(visible(name)), justify="left" if index < self.labels else "right", overflow="fold")
         for row in self.rows:
             table.add_row(*(Text(visible(cell)) for cell in row))
         return table

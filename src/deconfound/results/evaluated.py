@@ -49,13 +49,9 @@ def evaluate(folder: Path, spec: Spec, manifest: Manifest) -> Evaluated:
     try:
         scored = score_variants(scorers, read_predictions(folder, splits), rules)
     except (KeyError, StopIteration):
-        raise InputError(
-            f"{folder / PREDICTIONS} lacks a method of the manifest. Run the study again."
-        ) from None
+        raise InputError(f"{folder / PREDICTIONS} lacks a method of the manifest. Run the study again.") from None
     found = {identity[:2]: test for identity, _, test in read_predictions(folder, splits, scored.chosen)}
-    selected: dict[Draw, dict[str, Predicted]] = {
-        draw: {name: found[draw, name] for name in rules} for draw in splits
-    }
+    selected: dict[Draw, dict[str, Predicted]] = {draw: {name: found[draw, name] for name in rules} for draw in splits}
     folds = isinstance(spec.split, CrossValidation)
     return Evaluated(
         spec=spec,

@@ -61,20 +61,13 @@ def _remove_abandoned(parent: Path) -> None:
     for path in parent.glob(f"{_STAGING}-*"):
         # The age spares a run in another container or on another host, whose process cannot be seen.
         with suppress(OSError, ValueError):
-            if (
-                not psutil.pid_exists(int(path.name.split("-")[2]))
-                and time.time() - path.stat().st_mtime > 3600
-            ):
+            if not psutil.pid_exists(int(path.name.split("-")[2])) and time.time() - path.stat().st_mtime > 3600:
                 shutil.rmtree(path)
 
 
 def _files(folder: Path) -> list[Path]:
     found = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    return [
-        path.relative_to(folder)
-        for path in found
-        if not path.relative_to(folder).parts[0].startswith(_STAGING)
-    ]
+    return [path.relative_to(folder) for path in found if not path.relative_to(folder).parts[0].startswith(_STAGING)]
 
 
 def _replace(folder: Path, staging: Path, in_place: bool) -> None:

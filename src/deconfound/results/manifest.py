@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from deconfound.errors import InputError
+from deconfound.spec.method import fit_lengths
 from deconfound.spec.study import Spec
 from deconfound.sweep.inputs import Inputs
 from deconfound.sweep.run import Sweep
@@ -36,6 +37,7 @@ class ModelRecord(BaseModel):
 class MethodRecord(BaseModel):
     kind: str
     fits: int  # training runs that the whole grid needs on one split
+    epochs: int  # of all those runs together
     reads_confounder: bool
     code: str  # the digest of its source
 
@@ -83,7 +85,8 @@ def make_manifest(inputs: Inputs, sweep: Sweep) -> Manifest:
     methods = {
         name: MethodRecord(
             kind=grid[0].kind,
-            fits=len({fit for point in grid for fit in point.fits()}),
+            fits=len(fit_lengths(grid, spec.training.epochs)),
+            epochs=sum(fit_lengths(grid, spec.training.epochs).values()),
             reads_confounder=any(point.reads_confounder() for point in grid),
             code=code[name],
         )
@@ -92,9 +95,7 @@ def make_manifest(inputs: Inputs, sweep: Sweep) -> Manifest:
     own = {name: version(name) for name in ("deconfound", "ray", "pandas", "pydantic")}
     return Manifest(
         spec=resolved(spec),
-        data=DataRecord(
-            sha256=corpus.digest, rows=len(corpus.row), classes=[*corpus.classes], groups=[*corpus.groups]
-        ),
+        data=DataRecord(sha256=corpus.digest, rows=len(corpus.row), classes=[*corpus.classes], groups=[*corpus.groups]),
         model=ModelRecord(
             name=spec.model.name,
             revision=checkpoint.revision,
@@ -145,6 +146,4 @@ def read_manifest(folder: Path) -> Manifest:
         return Manifest.model_validate(stored)
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
-        raise InputError(
-            f"{folder / NAME}: {where} is missing or wrong. Run the study again to rewrite it."
-        ) from None
+        raise InputError(f"{folder / NAME}: {where} is missing or wrong. Run the study again to rewrite it.") from None

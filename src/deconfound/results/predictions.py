@@ -90,9 +90,7 @@ def read_predictions(
     with reading(path, _REMEDY):
         for batch in _batches(path):
             keys = [name for name in ("method", "variant", *Draw._fields) if name in batch]
-            values = np.array(
-                [batch["split"] == "test", batch["row"], batch["prediction"], batch["score"]], np.float64
-            )
+            values = np.array([batch["split"] == "test", batch["row"], batch["prediction"], batch["score"]], np.float64)
             group = batch.groupby(keys, dropna=False, sort=False, observed=True).ngroup().to_numpy()
             order = np.argsort(group, kind="stable")
             for at in np.split(order, np.cumsum(np.bincount(group))[:-1]):
@@ -101,22 +99,16 @@ def read_predictions(
                 if only is None or identity in only:
                     waiting[identity].append(values[:, at])
                     split = splits[identity.draw]
-                    if sum(chunk.shape[1] for chunk in waiting[identity]) >= len(split.validation) + len(
-                        split.test
-                    ):
+                    if sum(chunk.shape[1] for chunk in waiting[identity]) >= len(split.validation) + len(split.test):
                         yield identity, *_aligned(np.hstack(waiting.pop(identity)), split, path)
     if waiting:
         identity = next(iter(waiting))
-        raise InputError(
-            f"{path} lacks rows of {identity.method} {identity.variant} ({identity.draw}). {_REMEDY}"
-        )
+        raise InputError(f"{path} lacks rows of {identity.method} {identity.variant} ({identity.draw}). {_REMEDY}")
 
 
 def _batches(path: Path) -> Iterator[pd.DataFrame]:
     if path.is_dir():
-        batches = pyarrow.dataset.dataset(path, partitioning="hive").to_batches(
-            fragment_readahead=1, batch_readahead=1
-        )
+        batches = pyarrow.dataset.dataset(path, partitioning="hive").to_batches(fragment_readahead=1, batch_readahead=1)
     else:
         file = pq.ParquetFile(path, read_dictionary=["method", "variant", "split"], pre_buffer=False)
         batches = (file.read_row_group(index) for index in range(file.num_row_groups))

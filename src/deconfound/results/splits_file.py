@@ -41,9 +41,7 @@ def write_splits(folder: Path, splits: Splits, spec: Spec, corpus: Corpus) -> No
         for split in splits.items
         for name, part in split.parts()
     ]
-    about = json.dumps(
-        {"format_version": FORMAT, "drawn_from": drawn_from(spec, corpus), "notes": splits.notes}
-    )
+    about = json.dumps({"format_version": FORMAT, "drawn_from": drawn_from(spec, corpus), "notes": splits.notes})
     with atomic(folder / NAME) as partial:
         pq.write_table(
             pa.concat_tables(tables).replace_schema_metadata({_METADATA: about}), partial, compression="zstd"
@@ -65,9 +63,7 @@ def read_splits(folder: Path) -> list[Split]:
         for _, rows in table.groupby(keys, dropna=False, sort=False):
             parts = (rows[rows["split"] == name] for name in PARTS)
             arrays = ([part[name].to_numpy(np.int64) for name in _CODES] for part in parts)
-            splits.append(
-                Split(draw_of(rows[keys].iloc[0].to_dict()), *(Part(*columns) for columns in arrays))
-            )
+            splits.append(Split(draw_of(rows[keys].iloc[0].to_dict()), *(Part(*columns) for columns in arrays)))
         return splits
 
 

@@ -15,6 +15,4 @@ def bundled_specs() -> dict[str, Path]:
 def base_folder(spec: Path) -> Path:
     """What a spec's relative paths start from. Installed specs look for data/ in the current folder."""
     folder = spec.resolve().parent
-    return (
-        Path.cwd() / "specs" / folder.relative_to(_INSTALLED) if folder.is_relative_to(_INSTALLED) else folder
-    )
+    return Path.cwd() / "specs" / folder.relative_to(_INSTALLED) if folder.is_relative_to(_INSTALLED) else folder

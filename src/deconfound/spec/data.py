@@ -7,7 +7,8 @@ from pydantic import Field
 from deconfound.spec.fields import PathText, Section, Text, one_or_many
 
 if TYPE_CHECKING:
-    Texts = Paths = list[str]
+    Texts = list[str]
+    Paths = list[str]
 else:
     Texts, Paths = one_or_many(Text, ranges=False), one_or_many(PathText, ranges=False)
 

@@ -64,9 +64,7 @@ def parse(text: str, source: str, folder: Path, numbered: bool = True) -> Node:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         start = f" (from line {error.context_mark.line + 1})" if error.context_mark and numbered else ""
-        remedy = (
-            "Indent with spaces." if "\\t" in str(error.problem) else "Check brackets, quotes and indents."
-        )
+        remedy = "Indent with spaces." if "\\t" in str(error.problem) else "Check brackets, quotes and indents."
         raise InputError(
             f"{reader.place(mark.line if mark else 0)}: not valid YAML: {error.problem}{start}. {remedy}"
         ) from None

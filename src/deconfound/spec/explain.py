@@ -59,9 +59,7 @@ def _cause(details: ErrorDetails, trail: list[tuple[str, Node]], roots: list[typ
         case "union_tag_not_found":
             return "`kind` is missing. Add it."
         case "union_tag_invalid":
-            return f"unknown kind {quoted(context['tag'])}. " + _choices(
-                context["tag"], context["expected_tags"]
-            )
+            return f"unknown kind {quoted(context['tag'])}. " + _choices(context["tag"], context["expected_tags"])
         case "literal_error" if isinstance(details["input"], str):
             wrong = details["input"]
             return f"{quoted(wrong)} is not allowed. {_choices(wrong, context['expected'])}"
@@ -92,8 +90,7 @@ def _keys_at(trail: list[tuple[str, Node]], roots: list[type[BaseModel]]) -> lis
             options = [
                 option
                 for option in options + roots
-                if "kind" in option.model_fields
-                and kind.value in get_args(option.model_fields["kind"].annotation)
+                if "kind" in option.model_fields and kind.value in get_args(option.model_fields["kind"].annotation)
             ]
         model = options[0] if options else Range
     return list(model.model_fields)

@@ -69,9 +69,7 @@ def _read(file: Path, children: tuple[Path, ...]) -> Node:
         raise InputError(f"{file}: cannot be read: {error.strerror}.") from None
     document = parse(decode(raw, str(file)), str(file), base_folder(file))
     if not isinstance(document.value, dict):
-        raise InputError(
-            f"{document.place}: a spec is a mapping of `key: value`. `deconfound init` writes one."
-        )
+        raise InputError(f"{document.place}: a spec is a mapping of `key: value`. `deconfound init` writes one.")
     extends = document.value.pop("extends", None)
     if extends is None or extends.value is None:
         return document
@@ -106,9 +104,7 @@ def _override(document: Node, assignment: str) -> Node:
     keys = dotted.strip().split(".")
     place = f"--set {quoted(dotted)[1:-1]}"
     if not equals or not all(keys) or len(keys) > MAX_DEPTH:
-        raise InputError(
-            f"--set {quoted(assignment)}: write it as dotted.key=value, such as training.epochs=2."
-        )
+        raise InputError(f"--set {quoted(assignment)}: write it as dotted.key=value, such as training.epochs=2.")
     if keys[0] == "extends":
         raise InputError(f"{place}: `extends` cannot be overridden. Write a spec that extends the other one.")
     return _assign(document, keys, parse(text, place, Path.cwd(), numbered=False))
@@ -147,9 +143,7 @@ def _complete(document: Node) -> Node:
     for section, key in (("data", "path"), ("data", "table"), ("model", "name")):
         parent = document.child(section)
         if parent and isinstance(parent.value, dict) and (path := parent.child(key)):
-            document = document.with_child(
-                section, parent.with_child(key, _absolute(path, section == "model"))
-            )
+            document = document.with_child(section, parent.with_child(key, _absolute(path, section == "model")))
     if plugins := document.child("plugins"):
         document = document.with_child("plugins", _absolute(plugins))
     for section, kind in _DEFAULT_KINDS.items():
@@ -184,9 +178,7 @@ def _validate(document: Node, overrides: Iterable[str], run_plugins: bool) -> Sp
         document = _override(document, assignment)
     document = _complete(document)
     plugins = _plugins(document) if run_plugins else {}
-    kinds: dict[str, type[MethodSettings] | None] = {
-        kind: plugin.settings() for kind, plugin in plugins.items()
-    }
+    kinds: dict[str, type[MethodSettings] | None] = {kind: plugin.settings() for kind, plugin in plugins.items()}
     if not run_plugins:
         written = [kind.value for item in _items(document, "methods") if (kind := item.child("kind"))]
         kinds = {kind: None for kind in written if isinstance(kind, str) and kind not in BUILT_IN}

@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -33,6 +33,10 @@ class MethodSettings(Section):
         """Names of the training runs that this point needs. Points that share one run in one trial."""
         return (f"{self.kind} {self.label()}",)
 
+    def fit_epochs(self, fit: str, epochs: int) -> int:
+        """The length of one of `fits`, where `training.epochs` is `epochs`."""
+        return epochs
+
     def reads_confounder(self) -> bool:
         """Whether every training row must have a confounder."""
         return True
@@ -48,6 +52,11 @@ class MethodSettings(Section):
     @classmethod
     def default_rule(cls, grid: Sequence[Self]) -> Rule:
         return Best()
+
+
+def fit_lengths(points: Iterable[MethodSettings], epochs: int) -> dict[str, int]:
+    """The epochs of each distinct training run that these points need on one split."""
+    return {fit: point.fit_epochs(fit, epochs) for point in points for fit in point.fits()}
 
 
 def grid_default(*values: Any, **constraints: Any) -> Any:

@@ -1,5 +1,6 @@
 """The settings of each built-in method. Its algorithm is in `deconfound.methods.<kind>`."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
@@ -205,6 +206,9 @@ class Jtt(MethodSettings):
     def fits(self) -> tuple[str, ...]:
         return (f"jtt first {self.first_epochs}", *super().fits())
 
+    def fit_epochs(self, fit: str, epochs: int) -> int:
+        return self.first_epochs if fit == self.fits()[0] else epochs
+
     def reads_confounder(self) -> bool:
         return False
 
@@ -213,9 +217,33 @@ class Jtt(MethodSettings):
 
 
 class AdjustedSoup(MethodSettings):
-    """The average of several logit-adjusted runs."""
+    """The average weights of several logit-adjusted runs, at a strength that validation sets."""
 
     kind = "adjusted_soup"
+
+    strength: Annotated[float, Field(ge=0, le=100)] | Literal["auto"] = "auto"
+    """The factor on the adjustment. `auto` trains at 1 and at 2, and blends the two."""
+    runs: int = Field(3, ge=1, le=100)
+    """Runs at each strength, from one start with different batch orders."""
+    epochs_factor: float = Field(1.5, gt=0, le=100)
+    """Each run has this many times `training.epochs`, since adjusted training learns more slowly."""
+
+    def strengths(self) -> tuple[float, ...]:
+        return (1.0, 2.0) if self.strength == "auto" else (self.strength,)
+
+    def fits(self) -> tuple[str, ...]:
+        strengths = enumerate(self.strengths())
+        return tuple(
+            f"soup {strength} {self.epochs_factor} {2 * run + index}"
+            for index, strength in strengths
+            for run in range(self.runs)
+        )
+
+    def fit_epochs(self, fit: str, epochs: int) -> int:
+        return math.ceil(self.epochs_factor * epochs)
+
+    def intervention(self) -> tuple[float, ...]:
+        return (self.strengths()[-1], self.runs)
 
 
 BUILT_IN: dict[str, type[MethodSettings]] = {

@@ -23,8 +23,7 @@ def defined_metrics(classes: int, groups: int) -> list[str]:
     return [
         name
         for name in SCORES + GAPS
-        if (classes == 2 or name not in binary_only)
-        and (not name.endswith("pearson") or classes > groups == 2)
+        if (classes == 2 or name not in binary_only) and (not name.endswith("pearson") or classes > groups == 2)
     ]
 
 
@@ -51,9 +50,7 @@ class Dto(Section):
 
     kind: Literal["dto"] = "dto"
     """The rule."""
-    gaps: list[Gap] = Field(
-        ["tpr_gap_rms", "fpr_gap_rms", "independence", "separation", "sufficiency"], min_length=1
-    )
+    gaps: list[Gap] = Field(["tpr_gap_rms", "fpr_gap_rms", "independence", "separation", "sufficiency"], min_length=1)
     """The metrics that are scaled and averaged into the fairness axis."""
 
 

@@ -8,7 +8,8 @@ from pydantic import Field, ValidationInfo, field_validator
 from deconfound.spec.fields import Alpha, Count, Section, Share, one_or_many
 
 if TYPE_CHECKING:
-    Alphas, Switches = list[float], list[bool]
+    Alphas = list[float]
+    Switches = list[bool]
 else:
     Alphas, Switches = one_or_many(Alpha), one_or_many(bool, ranges=False)
 

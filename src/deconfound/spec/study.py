@@ -124,14 +124,10 @@ class Spec(Section):
         titles = [entry.title for entry in methods]
         for entry in methods:
             if (entry.kind == "erm") != (entry.title == "erm"):
-                raise ValueError(
-                    "the name erm belongs to the kind erm, which takes no other. Change the name"
-                )
+                raise ValueError("the name erm belongs to the kind erm, which takes no other. Change the name")
             if titles.count(entry.title) > 1:
                 raise ValueError(f"{quoted(entry.title)} appears twice. Give each entry its own `name`")
-        erm = [entry for entry in methods if entry.kind == "erm"] or [
-            entry_model(BUILT_IN["erm"])(kind="erm")
-        ]
+        erm = [entry for entry in methods if entry.kind == "erm"] or [entry_model(BUILT_IN["erm"])(kind="erm")]
         return erm + [entry for entry in methods if entry.kind != "erm"]
 
     def __eq__(self, other: object) -> bool:

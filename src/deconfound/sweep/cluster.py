@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from deconfound.errors import InputError, TrialError
 from deconfound.files import atomic, home
@@ -27,7 +28,6 @@ for _name, _value in {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
-    "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Tune swallows Ctrl-C and returns as if all were well
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # the store is the only record
@@ -52,17 +52,17 @@ def local_ray(machine: Machine, workers: int) -> Iterator[None]:
     parent = tempfile.gettempdir()
     parent = parent if len(parent.encode()) <= LONGEST_TEMPORARY_FOLDER else "/tmp"
     with ExitStack() as stack:
-        folder = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="ray", dir=parent, ignore_cleanup_errors=True)
-        )
-        # Ray's switch for single-machine use: nothing else keeps it off the network's interface.
-        settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ray", dir=parent, ignore_cleanup_errors=True))
+        # The first is Ray's switch for one machine: nothing else keeps it off the network's interface.
+        settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_worker_niceness": "0"}
         if not os.access(Path.home(), os.W_OK):
             settings["HOME"] = folder  # for its authentication token
-        stack.enter_context(_environment(settings))
-        constants = ray._private.ray_constants
-        stack.callback(setattr, constants, "ENABLE_RAY_CLUSTER", constants.ENABLE_RAY_CLUSTER)
-        constants.ENABLE_RAY_CLUSTER = False
+        stack.enter_context(patch.dict(os.environ, settings))
+        stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+        # `ray.init` has no option to leave these out. A local run needs none of them, each costs a second,
+        # and the first queries cloud metadata addresses even when usage statistics are off.
+        for service in ("start_api_server", "start_monitor", "start_log_monitor"):
+            stack.enter_context(patch(f"ray._private.node.Node.{service}", create=True))
         stack.enter_context(
             _session(
                 address="local",
@@ -93,20 +93,6 @@ def remote_ray(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _environment(settings: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in settings}
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
-
-
-@contextmanager
 def _session(**options: Any) -> Iterator[None]:
     on_term = signal.getsignal(signal.SIGTERM)
     try:
@@ -124,11 +110,7 @@ def _node_sizes() -> list[dict[str, float]]:
     sizes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     with suppress(AttributeError):  # a cluster with no autoscaler has no such record
         groups = ray._private.state.state.get_cluster_config().node_group_configs
-        sizes += [
-            dict(group.resources)
-            for group in groups
-            if group.max_count and not group.name.startswith("node:")
-        ]
+        sizes += [dict(group.resources) for group in groups if group.max_count and not group.name.startswith("node:")]
     return sizes
 
 
@@ -199,9 +181,10 @@ class _Relay(tune.Callback):
         self.receive, self.machine = receive, machine
         self.checked = self.feasible = time.monotonic()
 
-    def on_trial_result(
-        self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **_: Any
-    ) -> None:
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its callbacks, for a restore that is never asked for
+
+    def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **_: Any) -> None:
         # Taken out of the result, so that Tune neither keeps nor logs the arrays.
         if event := result.pop("event", None):
             self.receive(trial.config["index"], event)
@@ -212,9 +195,7 @@ class _Relay(tune.Callback):
             if _fits_a_node(self.machine.threads, self.machine.gpus):
                 self.feasible = now
             elif now - self.feasible > SECONDS_WITHOUT_A_NODE:
-                raise TrialError(
-                    "The cluster has lost every node that could run a trial. Add one, and run again."
-                )
+                raise TrialError("The cluster has lost every node that could run a trial. Add one, and run again.")
 
 
 def run_trials(
@@ -233,9 +214,7 @@ def run_trials(
         splits=[splits[trial.split] for trial in trials],
         texts=ray.put((inputs.corpus.row, inputs.corpus.text)),
         model_digest=checkpoint.digest,
-        model_files={}
-        if weights
-        else {n: ray.put((checkpoint.folder / n).read_bytes()) for n in checkpoint.files},
+        model_files={} if weights else {n: ray.put((checkpoint.folder / n).read_bytes()) for n in checkpoint.files},
         model=checkpoint.folder if weights else None,
         weights=weights,
     )

@@ -19,9 +19,7 @@ def shared_code() -> str:
 
 def method_code(spec: Spec, kind: str) -> str:
     plugin = spec.plugin(kind)
-    return _digest_with_imports(
-        [plugin.source if plugin else (PACKAGE / "methods" / f"{kind}.py").read_text("utf-8")]
-    )
+    return _digest_with_imports([plugin.source if plugin else (PACKAGE / "methods" / f"{kind}.py").read_text("utf-8")])
 
 
 def layer_code(*layers: str) -> str:

@@ -50,9 +50,7 @@ def _check_method(
         )
     if not any(point.reads_confounder() for point in grid):
         return
-    negatives_only = len(corpus.classes) == 2 and any(
-        getattr(p, "confounder_rows", "") == "negative" for p in grid
-    )
+    negatives_only = len(corpus.classes) == 2 and any(getattr(p, "confounder_rows", "") == "negative" for p in grid)
     for split in splits.items:
         if missing := int((split.train.confounder == MISSING).sum()):
             raise InputError(
@@ -62,6 +60,4 @@ def _check_method(
         groups = split.train.confounder[split.train.label == 0] if negatives_only else split.train.confounder
         if len(np.unique(groups)) < 2:
             remedy = "Set `confounder_rows: all`." if negatives_only else "Use more rows."
-            raise InputError(
-                f"with {split.draw}, the rows that should teach z are all of one group. {remedy}"
-            )
+            raise InputError(f"with {split.draw}, the rows that should teach z are all of one group. {remedy}")

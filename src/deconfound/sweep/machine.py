@@ -43,18 +43,14 @@ def this_worker(use_gpu: bool) -> Worker:
         import torch
 
         if torch.cuda.is_available():
-            return Worker(
-                "cuda", torch.cuda.get_device_name(), torch.cuda.is_bf16_supported(False), worker.libraries
-            )
+            return Worker("cuda", torch.cuda.get_device_name(), torch.cuda.is_bf16_supported(False), worker.libraries)
     return worker
 
 
 def cpu_worker() -> Worker:
     name, flags = os.uname().machine, ""
     with suppress(OSError):
-        fields = dict(
-            line.split(":", 1) for line in Path("/proc/cpuinfo").read_text().splitlines() if ":" in line
-        )
+        fields = dict(line.split(":", 1) for line in Path("/proc/cpuinfo").read_text().splitlines() if ":" in line)
         fields = {key.strip(): value.strip() for key, value in fields.items()}
         name, flags = fields.get("model name", name), fields.get("flags", fields.get("Features", ""))
     return Worker("cpu", name, "bf16" in flags, {name: version(name) for name in LIBRARIES})
@@ -104,9 +100,7 @@ def local_machine(inputs: Inputs) -> Machine:
             "torch finds no GPU here. Use auto or 0, or a cluster (--address).", "resources.gpus_per_trial"
         )
     if resources.threads_per_trial > cores():
-        raise InputError(
-            f"there are only {cores()} cores here. Use {cores()} or fewer.", "resources.threads_per_trial"
-        )
+        raise InputError(f"there are only {cores()} cores here. Use {cores()} or fewer.", "resources.threads_per_trial")
     return machine_for(inputs, worker, gpus)
 
 
@@ -121,9 +115,7 @@ def local_workers(inputs: Inputs, machine: Machine) -> int:
     """As many as the cores allow, and as fit in memory: the libraries, and about 12 copies of the weights."""
     import psutil
 
-    memory = min(
-        [psutil.virtual_memory().total, *_cgroup("memory.max"), *_cgroup("memory/memory.limit_in_bytes")]
-    )
+    memory = min([psutil.virtual_memory().total, *_cgroup("memory.max"), *_cgroup("memory/memory.limit_in_bytes")])
     copies = 2 if machine.worker.device == "cuda" else 12
     by_memory = (memory - 1024**3) // (700 * 1024**2 + copies * inputs.checkpoint.weight_bytes)
     return max(1, min(cores() // machine.threads, by_memory))

@@ -66,6 +66,4 @@ def order_for(trial: Trial, inputs: Inputs, machine: Machine) -> Order:
         for (kind, code), pieces in groupby(trial.pieces, key=lambda piece: (piece.settings.kind, piece.code))
     ]
     shape = inputs.corpus.shape
-    return Order(
-        jobs, trial.pieces[0].fit_key, shape, spec.split, spec.training, spec.model.max_length, machine
-    )
+    return Order(jobs, trial.pieces[0].fit_key, shape, spec.split, spec.training, spec.model.max_length, machine)

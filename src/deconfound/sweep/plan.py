@@ -56,9 +56,7 @@ def plan_pieces(inputs: Inputs, machine: Machine, salt: str = "") -> list[Piece]
             balanced_weights(spec.split, counts),
         ]
         rows = [_rows_digest(inputs, part) for _, part in split.parts()]
-        fit_key = digest(
-            common, split.draw.seed, inputs.corpus.shape, rows[:2], [w.tolist() for w in weights]
-        )
+        fit_key = digest(common, split.draw.seed, inputs.corpus.shape, rows[:2], [w.tolist() for w in weights])
         for method, grid in inputs.grids.items():
             for settings in grid:
                 key = digest(fit_key, rows[2], code[method], settings.kind, settings.label())
@@ -103,6 +101,4 @@ def piece_work(split: Split) -> float:
 
 def work(pieces: list[Piece]) -> float:
     splits = {piece.fit_key: piece.split for piece in pieces}
-    return sum(fit_work(splits[key]) for key, _ in fit_names(pieces)) + sum(
-        piece_work(p.split) for p in pieces
-    )
+    return sum(fit_work(splits[key]) for key, _ in fit_names(pieces)) + sum(piece_work(p.split) for p in pieces)

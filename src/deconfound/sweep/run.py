@@ -92,9 +92,7 @@ def _alone(store: Store, pieces: list[Piece], console: Console) -> Iterator[None
 
 
 class _Run:
-    def __init__(
-        self, sweep: Sweep, missing: list[Piece], store: Store, update: Callable[[float, str], None]
-    ) -> None:
+    def __init__(self, sweep: Sweep, missing: list[Piece], store: Store, update: Callable[[float, str], None]) -> None:
         self.sweep, self.store, self.update = sweep, store, update
         self.missing = {piece.key: piece for piece in missing}
         self.variants, self.total, self.done = len(self.missing), work(missing), 0.0
@@ -110,9 +108,7 @@ class _Run:
             before, self.trials = len(self.missing), plan_trials(pending)
             lost = run_trials(self.trials, inputs, self.sweep.machine, weights, workers, self._receive)
             fruitless = fruitless + 1 if len(self.missing) == before else 0
-            pending = [
-                piece for index in lost for piece in self.trials[index].pieces if piece.key in self.missing
-            ]
+            pending = [piece for index in lost for piece in self.trials[index].pieces if piece.key in self.missing]
             if fruitless == ATTEMPTS:
                 cause = f"its worker died {ATTEMPTS} times. If memory ran out, use fewer --workers."
                 self.failures += [(self.trials[index], Failed(cause, why)) for index, why in lost.items()]
@@ -146,8 +142,6 @@ class _Run:
             lines.append(f"... and {len(self.failures) - 3} more.")
         log = self.store.root / "failures.log"
         with suppress(OSError):
-            log.write_text(
-                "\n".join(f"{trial}\n{failure.traceback}" for trial, failure in self.failures), "utf-8"
-            )
+            log.write_text("\n".join(f"{trial}\n{failure.traceback}" for trial, failure in self.failures), "utf-8")
             lines.append(f"Tracebacks are in {log}.")
         return "\n".join([*lines, f"{len(self.missing)} variants are missing. All that finished is kept."])

@@ -37,9 +37,7 @@ class Outcome:
         stream = io.BytesIO()
         np.savez(
             stream,
-            about=np.frombuffer(
-                json.dumps({"format": FORMAT, "diagnostics": self.diagnostics}).encode(), np.uint8
-            ),
+            about=np.frombuffer(json.dumps({"format": FORMAT, "diagnostics": self.diagnostics}).encode(), np.uint8),
             prediction=np.concatenate([self.validation.prediction, self.test.prediction]).astype(np.int16),
             validation_score=self.validation.score,
             test_score=self.test.score,
@@ -82,6 +80,4 @@ class Store:
         except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile):
             return None
         diagnostics = [StoredDiagnostic(*fields) for fields in about["diagnostics"]]
-        return Outcome(
-            Predictions(predictions[0], scores[0]), Predictions(predictions[1], scores[1]), diagnostics
-        )
+        return Outcome(Predictions(predictions[0], scores[0]), Predictions(predictions[1], scores[1]), diagnostics)

@@ -48,9 +48,7 @@ class Bench:
         self._task = SavedFit(materials.weights / f"{digest(order.fit_key, TASK_FIT)}.pt", on_fit, hold=True)
         self._job = order.jobs[0]
         with repeatable(order.machine, materials.split.draw.seed):
-            self.context = make_context(
-                order, materials.split, materials.texts_of, materials.model, self._saves
-            )
+            self.context = make_context(order, materials.split, materials.texts_of, materials.model, self._saves)
 
     def _saves(self, name: str) -> SavedFit:
         if name == TASK_FIT:
@@ -80,10 +78,7 @@ class Bench:
         return Outcome(
             predictions(variant.validation, len(context.validation), context.classes),
             predictions(variant.test, len(context.test), context.classes),
-            [
-                StoredDiagnostic(d.name, float(d.value), d.layer, d.matrix, d.scope)
-                for d in variant.diagnostics
-            ],
+            [StoredDiagnostic(d.name, float(d.value), d.layer, d.matrix, d.scope) for d in variant.diagnostics],
         )
 
 
@@ -115,8 +110,6 @@ def _require_planned_worker(order: Order) -> None:
 
 
 def _failure(error: Exception, prefix: str) -> Failed:
-    exhausted = isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(
-        error
-    )
+    exhausted = isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
     cause = _OUT_OF_MEMORY if exhausted else f"{type(error).__name__}: {error}"
     return Failed(prefix + cause, traceback.format_exc())

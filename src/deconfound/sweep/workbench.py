@@ -69,9 +69,7 @@ def make_context(
     cell = (validation.label, validation.confounder)
     return Context(
         train=rows(split.train),
-        validation=replace(
-            validation, weight=drawn_weights(order.protocol, split.draw.alpha_train, counts)[cell]
-        ),
+        validation=replace(validation, weight=drawn_weights(order.protocol, split.draw.alpha_train, counts)[cell]),
         balanced_validation=replace(validation, weight=balanced_weights(order.protocol, counts)[cell]),
         test=rows(split.test),
         classes=order.shape[0],
@@ -89,6 +87,4 @@ def predictions(output: Output, rows: int, classes: int) -> Predictions:
     if not np.isfinite(output.logits).all():
         raise DivergedError
     probabilities = output.probabilities
-    return Predictions(
-        output.prediction, probabilities[:, 1].copy() if classes == 2 else probabilities.max(1)
-    )
+    return Predictions(output.prediction, probabilities[:, 1].copy() if classes == 2 else probabilities.max(1))

@@ -15,13 +15,11 @@ _LABELS = dict(zip(("cc", "cd"), CLASSES, strict=True))
 def read(source: AdressData) -> Records:
     files = [file for file in members(source.path, ".cha") if file.name.parent.name.lower() in _LABELS]
     table = read_transcripts(files, source, "transcription/cc/*.cha or transcription/cd/*.cha")
-    genders = {}
+    genders: dict[str, str] = {}
     for file in members(source.path, ".txt"):
         if file.name.name.lower() in ("cc_meta_data.txt", "cd_meta_data.txt"):
             wanted = [Wanted("ID", "data.path"), Wanted("gender", "data.path")]
-            genders |= {
-                canonical(name): gender for name, gender in parse_delimited(file.text(), wanted, file.place)
-            }
+            genders |= {canonical(name): gender for name, gender in parse_delimited(file.text(), wanted, file.place)}
     for file in files:
         if canonical(file.name.stem) not in genders:
             raise InputError(

@@ -33,9 +33,7 @@ class Member:
 
     def text(self) -> str:
         if self.size > MAX_TRANSCRIPT:
-            raise InputError(
-                f"{self.place}: it is over {MAX_TRANSCRIPT >> 20} MB, too large for a transcript."
-            )
+            raise InputError(f"{self.place}: it is over {MAX_TRANSCRIPT >> 20} MB, too large for a transcript.")
         try:
             raw = self.read()
         except ZIP_ERRORS as error:
@@ -53,9 +51,7 @@ def open_zip(path: Path) -> zipfile.ZipFile:
     try:
         archive = zipfile.ZipFile(path)
     except ZIP_ERRORS as error:
-        raise InputError(
-            f"{path}: not a readable zip or xlsx file ({error}). Download or save it again."
-        ) from None
+        raise InputError(f"{path}: not a readable zip or xlsx file ({error}). Download or save it again.") from None
     entries = archive.infolist()
     if len(entries) > MAX_MEMBERS or sum(entry.file_size for entry in entries) > MAX_UNPACKED:
         archive.close()
@@ -91,9 +87,7 @@ def members(location: str, suffix: str) -> list[Member]:
                 name = PurePosixPath(file.stem, entry.filename.replace("\\", "/").lstrip("/"))
                 if name.suffix.lower() == suffix and not is_litter(name):
                     found.append(
-                        Member(
-                            name, f"{file}/{entry.filename}", entry.file_size, partial(archive.read, entry)
-                        )
+                        Member(name, f"{file}/{entry.filename}", entry.file_size, partial(archive.read, entry))
                     )
     return sorted(found, key=lambda member: member.name.parts)
 

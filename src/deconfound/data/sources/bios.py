@@ -48,9 +48,7 @@ def read(source: BiosData) -> Records:
         for text, title, gender in _biographies(file)
     ]
     table = pd.DataFrame(rows, columns=["text", "profession", "gender", "part"], dtype=object)
-    return Records(
-        table, "profession", "gender", part="part" if has_parts else None, groups=("male", "female")
-    )
+    return Records(table, "profession", "gender", part="part" if has_parts else None, groups=("male", "female"))
 
 
 def _part(file: Path) -> str:
@@ -82,9 +80,7 @@ def _unpickle(file: Path) -> list[Any]:
         try:
             records = _PlainUnpickler(stream, encoding="utf-8").load()
         except Exception as error:  # a damaged pickle can raise nearly anything
-            raise InputError(
-                f"{file}: this pickle is refused: {error}. Use the Parquet files instead."
-            ) from None
+            raise InputError(f"{file}: this pickle is refused: {error}. Use the Parquet files instead.") from None
     if not isinstance(records, list):
         raise InputError(f"{file}: it holds {quoted(type(records).__name__)}, not a list of biographies.")
     return records

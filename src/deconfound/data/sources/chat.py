@@ -40,9 +40,7 @@ def read_transcripts(files: list[Member], source: Transcripts, layout: str) -> p
 def read(source: ChatData) -> Records:
     files = members(source.path, ".cha")
     table = read_transcripts(files, source, ".cha files")
-    roles = {
-        role: name for role in ("label", "confounder", "unit", "part") if (name := getattr(source, role))
-    }
+    roles = {role: name for role in ("label", "confounder", "unit", "part") if (name := getattr(source, role))}
     wanted = [Wanted(name, f"data.{role}") for role, name in roles.items()]
     wanted += [Wanted(name, f"data.keep.{name}") for name in source.keep]
     for column in wanted:

@@ -21,9 +21,9 @@ def read(source: PittData) -> Records:
     ]
     visits = []
     for file in files:
-        if not (name := re.fullmatch(r"(\d+)-(\d+)", file.name.stem)):
+        if not (stem := re.fullmatch(r"(\d+)-(\d+)", file.name.stem)):
             raise InputError(f"{file.place}: a Pitt transcript is named NNN-V.cha. Rename or remove it.")
-        visits.append((str(int(name[1])), int(name[2])))
+        visits.append((str(int(stem[1])), int(stem[2])))
     table = read_transcripts(files, source, "Control/cookie/*.cha or Dementia/cookie/*.cha")
     table["label"] = [file.name.parent.parent.name.lower() for file in files]
     table["diagnosis"] = table["group"]
@@ -39,14 +39,10 @@ def read(source: PittData) -> Records:
         present = {canonical(name): name for name in table["diagnosis"]}
         if not any(canonical(name) in present for name in source.diagnoses):
             name = source.diagnoses[0]
-            raise InputError(
-                f"nobody has {quoted(name)}. {suggest(name, present.values())}", "data.diagnoses"
-            )
+            raise InputError(f"nobody has {quoted(name)}. {suggest(name, present.values())}", "data.diagnoses")
         counted = table["diagnosis"].map(canonical).isin([canonical(name) for name in source.diagnoses])
         other = (table["label"] == "dementia") & ~counted
         for name, count in table.loc[other, "diagnosis"].value_counts().sort_index().items():
             left_out[f"diagnosis {quoted(name)}"] = int(count)
         table = table[~other]
-    return Records(
-        table, "label", "sex", unit="participant", classes=CLASSES, groups=SEXES, left_out=left_out
-    )
+    return Records(table, "label", "sex", unit="participant", classes=CLASSES, groups=SEXES, left_out=left_out)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from deconfound.data.sources.archive import open_zip
 from deconfound.data.values import canonical, header_key
@@ -41,9 +42,7 @@ def find_columns(header: Sequence[str], wanted: Sequence[Wanted], place: str) ->
             remedy = suggest(column.name, names) if names else "It is empty."
             raise InputError(f"{place} has no column {quoted(column.name)}. {remedy}", column.key)
         if len(matches) > 1:
-            raise InputError(
-                f"{place} has {len(matches)} columns named {quoted(column.name)}. Rename one.", column.key
-            )
+            raise InputError(f"{place} has {len(matches)} columns named {quoted(column.name)}. Rename one.", column.key)
         positions.append(matches[0])
     return positions
 
@@ -60,9 +59,7 @@ def _header(rows: Iterable[Row], wanted: Sequence[Wanted]) -> tuple[tuple[int, i
     return best
 
 
-def _records(
-    rows: Iterable[Row], header: Row, wanted: Sequence[Wanted], place: str, ragged: bool
-) -> list[list[str]]:
+def _records(rows: Iterable[Row], header: Row, wanted: Sequence[Wanted], place: str, ragged: bool) -> list[list[str]]:
     start, names = header
     positions = find_columns(names, wanted, place)
     records, short = [], 0
@@ -76,9 +73,7 @@ def _records(
                     "Put quotes around any cell that holds the separator."
                 )
             if 1 < len(cells) < len(names) and short + len(cells) == len(names) + 1:
-                raise InputError(
-                    f"{place}:{line}: this row continues the one above. Quote any cell with a line break."
-                )
+                raise InputError(f"{place}:{line}: this row continues the one above. Quote any cell with a line break.")
             short = len(cells) if len(cells) < len(names) else 0
         records.append([cells[index] if index < len(cells) else "" for index in positions])
     return records
@@ -88,13 +83,9 @@ class _BadQuoting(InputError):
     pass
 
 
-def _rows(
-    text: str, delimiter: str, place: str, strict: bool = True, quoted_cells: bool = True
-) -> Iterator[Row]:
-    quoting = csv.QUOTE_MINIMAL if quoted_cells else csv.QUOTE_NONE
-    reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=strict
-    )
+def _rows(text: str, delimiter: str, place: str, strict: bool = True, quoted_cells: bool = True) -> Iterator[Row]:
+    quoting: Any = csv.QUOTE_MINIMAL if quoted_cells else csv.QUOTE_NONE
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:
@@ -131,9 +122,7 @@ def parse_delimited(text: str, wanted: Sequence[Wanted], place: str) -> list[lis
 def read_workbook(path: Path, wanted: Sequence[Wanted], sheet: str | None) -> list[list[str]]:
     sheets = _sheets(path)
     if sheet is not None:
-        if not (
-            named := {name: rows for name, rows in sheets.items() if canonical(name) == canonical(sheet)}
-        ):
+        if not (named := {name: rows for name, rows in sheets.items() if canonical(name) == canonical(sheet)}):
             raise InputError(f"{path} has no sheet {quoted(sheet)}. {suggest(sheet, sheets)}", "data.sheet")
         sheets = named
     headers = {name: _header(rows, wanted) for name, rows in sheets.items()}
@@ -162,9 +151,7 @@ def _sheets(path: Path) -> dict[str, list[Row]]:
                     if any(cell is not None for cell in cells)
                 ]
     except Exception as error:  # a damaged workbook fails in whichever parser meets the damage
-        raise InputError(
-            f"{path}: not a readable workbook ({error}). Save it again as xlsx or CSV."
-        ) from None
+        raise InputError(f"{path}: not a readable workbook ({error}). Save it again as xlsx or CSV.") from None
     return sheets or {"": []}
 
 

@@ -40,9 +40,7 @@ def read_table(paths: Sequence[str], wanted: Sequence[Wanted], sheet: str | None
         found = _read_file(file, wanted, sheet)
         for index, record in enumerate(found, 1):
             if max(map(len, record)) > MAX_CELL:
-                raise InputError(
-                    f"{file}: record {index} has a cell of over {MAX_CELL:,} characters. Shorten it."
-                )
+                raise InputError(f"{file}: record {index} has a cell of over {MAX_CELL:,} characters. Shorten it.")
         records += found
     return pd.DataFrame(records, columns=[column.name for column in wanted], dtype=object)
 
@@ -89,9 +87,7 @@ def _read_parquet(path: Path, wanted: Sequence[Wanted]) -> list[tuple[str, ...]]
         table = file.read(columns=list(dict.fromkeys(names)))
         return list(zip(*(map(_cell, table[name].to_pylist()) for name in names), strict=True))
     except (pa.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
-        raise InputError(
-            f"{path}: not a readable Parquet file ({str(error)[:100]}). Write it again."
-        ) from None
+        raise InputError(f"{path}: not a readable Parquet file ({str(error)[:100]}). Write it again.") from None
 
 
 def _parse_json(text: str, wanted: Sequence[Wanted], place: str) -> list[list[str]]:
@@ -99,9 +95,7 @@ def _parse_json(text: str, wanted: Sequence[Wanted], place: str) -> list[list[st
     records = []
     for index, item in enumerate(objects, 1):
         if not isinstance(item, dict):
-            raise InputError(
-                f"{place}: record {index} is {quoted(item, 30)}. Each must be an object of columns."
-            )
+            raise InputError(f"{place}: record {index} is {quoted(item, 30)}. Each must be an object of columns.")
         records.append({header_key(name): value for name, value in item.items()})
     find_columns(list({name: None for record in records for name in record}), wanted, place)
     keys = [header_key(column.name) for column in wanted]
@@ -112,7 +106,8 @@ def _parse_json(text: str, wanted: Sequence[Wanted], place: str) -> list[list[st
 def _json_values(text: str, place: str) -> list[Any]:
     """Every top-level value: one for JSON, one a line for JSON Lines."""
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None, strict=False)
-    values, position = [], 0
+    values: list[Any] = []
+    position = 0
     try:
         while True:
             while text[position : position + 1].isspace():
@@ -134,14 +129,10 @@ def _objects(values: list[Any]) -> list[Any]:
     if isinstance(whole := values[0], list):
         return whole
     if isinstance(whole, dict):
-        lists = [
-            item for item in whole.values() if isinstance(item, list) and item and isinstance(item[0], dict)
-        ]
+        lists = [item for item in whole.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
         if len(lists) == 1:
             return lists[0]
-        columns = {
-            name: dict(enumerate(item)) if isinstance(item, list) else item for name, item in whole.items()
-        }
+        columns = {name: dict(enumerate(item)) if isinstance(item, list) else item for name, item in whole.items()}
         if columns and all(isinstance(column, dict) for column in columns.values()):
             rows = {row: None for column in columns.values() for row in column}
             return [{name: column.get(row) for name, column in columns.items()} for row in rows]

@@ -28,9 +28,7 @@ def parse_transcript(content: str, speaker: str, place: str) -> Transcript:
         if name.upper() == "@ID":
             values = [value.strip() for value in body.split("|")]
             if len(values) < 5:
-                raise InputError(
-                    f"{place}:{line}: an @ID header has ten fields, separated by |. Complete it."
-                )
+                raise InputError(f"{place}:{line}: an @ID header has ten fields, separated by |. Complete it.")
             if values[2].upper() == speaker.upper():
                 fields.update(zip(ID_FIELDS, values, strict=False))
         elif name.upper() == f"*{speaker.upper()}":
@@ -38,9 +36,7 @@ def parse_transcript(content: str, speaker: str, place: str) -> Transcript:
             if "\x15" in spoken or spoken.count("[") != spoken.count("]"):
                 raise InputError(f"{place}:{line}: a bracket or a time mark is not closed. Close it.")
             tiers.append(f"*PAR:\t{spoken.strip()}\n")
-    parsed = pylangacq.CHAT.from_strs(
-        ["".join(tiers)], parallel=False, strict=False, mor_tier=None, gra_tier=None
-    )
+    parsed = pylangacq.CHAT.from_strs(["".join(tiers)], parallel=False, strict=False, mor_tier=None, gra_tier=None)
     utterances = (_plain(utterance.audible or "") for utterance in parsed.utterances())
     return Transcript(" ".join(filter(None, utterances)), fields)
 
@@ -75,8 +71,6 @@ def _plain(audible: str) -> str:
             words += [token[-1]] if token[-1] in ".?!," else []
             continue
         token = re.sub(r"[_+~]", " ", re.split(r"[@$]|&=", token)[0])
-        kept = "".join(
-            char for char in token if unicodedata.category(char)[0] in "LMN" or char in "'\u2019- "
-        )
+        kept = "".join(char for char in token if unicodedata.category(char)[0] in "LMN" or char in "'\u2019- ")
         words += [word for word in kept.split() if word.lower() not in _UNINTELLIGIBLE]
     return " ".join(words) if set(words) - set(".?!,") else ""

@@ -13,9 +13,7 @@ def apportion(total: int, shares: np.ndarray) -> np.ndarray:
     return counts.reshape(shares.shape)
 
 
-def divide(
-    unit: np.ndarray, cell: np.ndarray, shares: Sequence[float], rng: np.random.Generator
-) -> np.ndarray:
+def divide(unit: np.ndarray, cell: np.ndarray, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
     """The part of each row, as an index into `shares`. All rows of a unit get the same part.
 
     Units of several rows go first, in random order, each to the part that most lacks its mix of cells.

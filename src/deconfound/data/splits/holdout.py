@@ -30,9 +30,7 @@ def holdout_splits(corpus: Corpus, protocol: Holdout, seeds: list[int]) -> Split
     return Splits([splits[alpha, seed] for alpha in alphas for seed in seeds], list(dict.fromkeys(notes)))
 
 
-def _shuffled_parts(
-    corpus: Corpus, protocol: Holdout, rng: np.random.Generator, notes: list[str]
-) -> list[np.ndarray]:
+def _shuffled_parts(corpus: Corpus, protocol: Holdout, rng: np.random.Generator, notes: list[str]) -> list[np.ndarray]:
     # The shuffle comes first, so that the confounder of training rows cannot change what `rows` keeps.
     order = rng.permutation(len(corpus.row))
     unknown = corpus.confounder == MISSING

@@ -26,9 +26,7 @@ class Draw(NamedTuple):
         return {name: getattr(self, name) for name in names}
 
     def __str__(self) -> str:
-        return ", ".join(
-            f"{name} {value:.10g}" for name, value in self.columns().items() if value is not None
-        )
+        return ", ".join(f"{name} {value:.10g}" for name, value in self.columns().items() if value is not None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,9 +33,7 @@ def draw(settings: list[Setting]) -> Iterator[Picture]:
         for method in study.methods_of("dfl"):
             collapsed = setting.rows(study.selection, method).groupby("variant")["collapsed"].any()
             curves = {metric: setting.curve(method, metric) for metric in metrics}
-            for index, (label, points) in enumerate(
-                series(curves["accuracy"], "gamma", "temperature").items()
-            ):
+            for index, (label, points) in enumerate(series(curves["accuracy"], "gamma", "temperature").items()):
                 if len(points) < 2:
                     continue
                 marks = _by_point(points.assign(mean=collapsed))
@@ -52,6 +50,4 @@ def draw(settings: list[Setting]) -> Iterator[Picture]:
                     f"{method} over its grid, {style.tested_at(study)} (mean over splits). Lighter is larger, on each "
                     "panel's own scale. † Collapsed on some split."
                 )
-                yield Picture(
-                    f"grid_{method}{f'_{index + 1}' if index else ''}{setting.suffix}", caption, figure
-                )
+                yield Picture(f"grid_{method}{f'_{index + 1}' if index else ''}{setting.suffix}", caption, figure)

@@ -32,9 +32,7 @@ def draw(settings: list[Setting]) -> Iterator[Picture]:
                 x = points["depth"] + 0.8 * ((index + 0.5) / len(bars) - 0.5)
                 colour, shade = style.look(study, method)["color"], 1 - 0.7 * index / len(bars)
                 drawn = panel.bar(x, points["mean"], 0.8 / len(bars), color=colour, alpha=shade)
-                panel.errorbar(
-                    x, points["mean"], np.nan_to_num(points["sd"]), fmt="none", color="black", linewidth=0.7
-                )
+                panel.errorbar(x, points["mean"], np.nan_to_num(points["sd"]), fmt="none", color="black", linewidth=0.7)
                 style.name(drawn, f"{method} {label}")
             style.baseline(panel, setting.curve("erm", metric)["mean"].iloc[0])
             label_depths(panel, sorted(set(curve["depth"])), study.manifest.model.layers)

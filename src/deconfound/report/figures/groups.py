@@ -20,9 +20,7 @@ def draw(settings: list[Setting]) -> Iterator[Picture]:
             rows = setting.rows(study.group_performance, method)
             rows = rows[rows["metric"] == metric].dropna(subset="value")
             values = [rows.loc[rows["group"] == group, "value"] for group in range(len(names))]
-            panel.boxplot(
-                values, tick_labels=names, widths=0.5, showfliers=False, medianprops={"color": "black"}
-            )
+            panel.boxplot(values, tick_labels=names, widths=0.5, showfliers=False, medianprops={"color": "black"})
             for position, found in enumerate(values, 1):
                 panel.plot(
                     position + np.linspace(-0.15, 0.15, len(found)),

@@ -13,19 +13,12 @@ from deconfound.report.settings import Setting
 
 def draw(settings: list[Setting]) -> Iterator[Picture]:
     study = settings[0].study
-    rows = study.diagnostics[
-        (study.diagnostics["diagnostic"] == "jaccard") & study.diagnostics["layer"].notna()
-    ]
+    rows = study.diagnostics[(study.diagnostics["diagnostic"] == "jaccard") & study.diagnostics["layer"].notna()]
     for method in study.methods_of("dual_filter"):
         for index, (scope, found) in enumerate(rows[rows["method"] == method].groupby("variant")):
-            figure, panels = style.panels(
-                settings, "matrix", "layer", height=1.2 + 0.25 * study.manifest.model.layers
-            )
+            figure, panels = style.panels(settings, "matrix", "layer", height=1.2 + 0.25 * study.manifest.model.layers)
             maps: list[pd.DataFrame] = [
-                setting.rows(found)
-                .groupby(["layer", "matrix"])["value"]
-                .mean()
-                .unstack()[list(BLOCK_MATRICES)][::-1]
+                setting.rows(found).groupby(["layer", "matrix"])["value"].mean().unstack()[list(BLOCK_MATRICES)][::-1]
                 for setting in settings
             ]
             highest = max(values.max().max() for values in maps)

@@ -13,9 +13,7 @@ from deconfound.report.settings import Setting, gap_name
 def front(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
     """Of (gap, accuracy) points, those that no other beats on both, by rising gap."""
     kept: list[tuple[float, float]] = []
-    for gap, accuracy in sorted(
-        (point for point in points if not np.isnan(point).any()), key=lambda p: (p[0], -p[1])
-    ):
+    for gap, accuracy in sorted((point for point in points if not np.isnan(point).any()), key=lambda p: (p[0], -p[1])):
         if not kept or accuracy > kept[-1][1]:
             kept.append((gap, accuracy))
     return kept
@@ -32,13 +30,9 @@ def draw(settings: list[Setting]) -> Iterator[Picture]:
         for method in study.methods_of():
             gap, accuracy = setting.figure(method, metric), setting.figure(method, "accuracy")
             look = style.look(study, method)
-            panel.errorbar(
-                gap.mean, accuracy.mean, accuracy.sd, gap.sd, color=look["color"], linewidth=0.7, alpha=0.4
-            )
+            panel.errorbar(gap.mean, accuracy.mean, accuracy.sd, gap.sd, color=look["color"], linewidth=0.7, alpha=0.4)
             fill = "none" if setting.collapsed(method) else look["color"]
-            style.name(
-                panel.plot(gap.mean, accuracy.mean, linestyle="", markersize=7, mfc=fill, **look)[0], method
-            )
+            style.name(panel.plot(gap.mean, accuracy.mean, linestyle="", markersize=7, mfc=fill, **look)[0], method)
             if not setting.collapsed(method):
                 sound.append((gap.mean, accuracy.mean))
         if best := front(sound):

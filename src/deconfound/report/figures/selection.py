@@ -43,15 +43,11 @@ def _grid(panel: Axes, setting: Setting, method: str) -> None:
         panel.plot(one["x"], one["accuracy"], color=colour, linewidth=0.7, alpha=0.6)
         if not np.isnan(floor := one["accuracy_floor"].iloc[0]):
             top = max(floor, rows["accuracy"].max())
-            style.name(
-                panel.axhspan(floor, top, color="grey", alpha=0.3 / len(splits), linewidth=0), "allowed"
-            )
+            style.name(panel.axhspan(floor, top, color="grey", alpha=0.3 / len(splits), linewidth=0), "allowed")
     for column, marker, size in (("collapsed", "x", 3), ("selected", "o", 8)):
         if len(marked := rows[rows[column]]):
             style.name(
-                panel.plot(
-                    marked["x"], marked["accuracy"], marker, color="black", mfc="none", ms=size, mew=0.8
-                )[0],
+                panel.plot(marked["x"], marked["accuracy"], marker, color="black", mfc="none", ms=size, mew=0.8)[0],
                 column,
             )
     values = variant_settings(variants).astype(str)

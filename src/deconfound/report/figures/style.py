@@ -109,16 +109,15 @@ def name(artist: Any, label: str) -> None:
 
 
 def legend(figure: Figure) -> None:
-    entries = {}
+    entries: dict[str, Any] = {}
     for panel in figure.axes:
         handles, labels = panel.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     if entries:
-        columns = max(
-            1, min(len(entries), int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, entries)))))
-        )
+        columns = max(1, min(len(entries), int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, entries))))))
         figure.set_figheight(figure.get_figheight() + 0.2 * (math.ceil(len(entries) / columns) - 1))
-        figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
+        place: Any = "outside lower center"
+        figure.legend(list(entries.values()), list(entries), loc=place, ncols=columns)
 
 
 def tested_at(study: Evaluated) -> str:

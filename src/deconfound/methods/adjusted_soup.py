@@ -1,0 +1,99 @@
+"""Adjusted soup: the average weights of several logit-adjusted runs, at a strength set from the data.
+
+At strength 1 a finely tuned model still leans on z, and how much more it takes depends on the corpus. So two
+soups are made, one too weak and one too strong. They share a start, so any blend of their weights is a model
+too. The blend is the one whose validation logits, within each class, no longer follow P(y given z).
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deconfound.data.splits.divide import divide
+from deconfound.methods.context import Context
+from deconfound.methods.logit_adjust import adjusted_loss, log_prior
+from deconfound.methods.variant import Diagnostic, Variant
+from deconfound.model.classifier import Classifier, Output
+from deconfound.model.rows import Rows
+from deconfound.model.training import Recipe
+from deconfound.spec.methods import AdjustedSoup
+
+BLENDS = np.linspace(0, 1, 21)
+# What the blend is believed to be before validation is seen. It decides where validation says little.
+PRIOR_MEAN, PRIOR_SD = 0.45, 0.3
+FOLDS = 5
+
+Weights = dict[str, Tensor]
+
+
+def run(grid: Sequence[AdjustedSoup], context: Context) -> Iterator[Variant]:
+    for settings in grid:
+        classifier, strengths = context.pretrained(), settings.strengths()
+        soups = [_soup(settings, index, context) for index in range(len(strengths))]
+        if len(soups) == 1:
+            yield context.variant(settings, _blended(classifier, soups, 0))
+            continue
+        rows, offsets = context.validation, log_prior(context.counts)
+        logits = np.array([_blended(classifier, soups, blend).predict(rows).logits for blend in BLENDS])
+        blend = choose_blend(logits, rows.label, rows.confounder, offsets)
+        strength = Diagnostic("strength", strengths[0] + blend * (strengths[1] - strengths[0]))
+        variant = context.variant(settings, _blended(classifier, soups, blend), [strength])
+        held_out = _cross_fitted(logits, rows, offsets, context.seed)
+        yield replace(variant, validation=Output(held_out, variant.validation.features))
+
+
+def _soup(settings: AdjustedSoup, index: int, context: Context) -> Weights:
+    """The mean, over runs with different batch orders, of every epoch after the first."""
+    strength, epochs = settings.strengths()[index], settings.fit_epochs("", context.training.epochs)
+    mean: Weights = {}
+    for done in range(settings.runs):
+        recipe = Recipe(adjusted_loss(context, strength), keep="average", epochs=epochs, run=2 * done + index)
+        model = context.fit(f"{strength} {epochs} {recipe.run}", recipe).classifier.model
+        for name, weight in model.named_parameters():
+            mean[name] = mean[name].lerp_(weight.detach(), 1 / (done + 1)) if done else weight.detach()
+    return mean
+
+
+@torch.no_grad()
+def _blended(classifier: Classifier, soups: list[Weights], blend: float) -> Classifier:
+    for name, weight in classifier.model.named_parameters():
+        torch.lerp(soups[0][name], soups[-1][name], float(blend), out=weight)
+    return classifier
+
+
+def lean(logits: np.ndarray, label: np.ndarray, confounder: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """How far logits (blends, rows, classes) follow `offsets` (groups, classes) within classes, in standard errors.
+
+    For two classes and two groups, it is the groups' difference in mean score, summed over the classes.
+    """
+    offsets = offsets - offsets.mean(1, keepdims=True)
+    estimate, variance = np.zeros(len(logits)), np.zeros(len(logits))
+    for one in np.unique(label):
+        groups = np.unique(confounder[label == one])
+        for group in groups:
+            along = logits[:, (label == one) & (confounder == group)] @ (offsets[group] - offsets[groups].mean(0))
+            estimate += along.mean(1)
+            variance += along.var(1) / max(1, along.shape[1] - 1)
+    return estimate / np.where(variance > 1e-20, np.sqrt(variance), np.inf)
+
+
+def choose_blend(logits: np.ndarray, label: np.ndarray, confounder: np.ndarray, offsets: np.ndarray) -> float:
+    """The posterior mean of the blend at which the lean is zero."""
+    # Between the blends that were tried, so that a sharp likelihood is not rounded to one of them.
+    blends = np.linspace(0, 1, 401)
+    leans = np.interp(blends, BLENDS, lean(logits, label, confounder, offsets))
+    log_density = -(leans**2 + ((blends - PRIOR_MEAN) / PRIOR_SD) ** 2) / 2
+    return float(np.average(blends, weights=np.exp(log_density - log_density.max())))
+
+
+def _cross_fitted(logits: np.ndarray, rows: Rows, offsets: np.ndarray, seed: int) -> np.ndarray:
+    """Each validation row's logits at the blend nearest to the one that the other units choose."""
+    fold = divide(rows.unit, rows.label * len(offsets) + rows.confounder, [1] * FOLDS, np.random.default_rng(seed))
+    held_out = np.empty_like(logits[0])
+    for inside in (fold == index for index in np.unique(fold)):
+        blend = choose_blend(logits[:, ~inside], rows.label[~inside], rows.confounder[~inside], offsets)
+        held_out[inside] = logits[np.abs(BLENDS - blend).argmin(), inside]
+    return held_out
