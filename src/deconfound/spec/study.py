@@ -31,7 +31,7 @@ else:
 
 
 class Model(Section):
-    """The pretrained checkpoint."""
+    """A pretrained encoder, and how much of each text it reads."""
 
     name: PathText = "google/bert_uncased_L-2_H-128_A-2"
     """A name on the Hugging Face hub, or a folder."""
@@ -63,7 +63,7 @@ class Training(Section):
 
 
 class Resources(Section):
-    """What one trial reserves."""
+    """The GPUs and cores of one trial."""
 
     gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
     """0, 1, or a fraction to share a GPU. `auto` uses GPUs where there are any, and shares them if the

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from fairlearn import metrics as fair
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn import metrics as sk
+
+from deconfound.data.splits.split import Draw, Part, Split
+from deconfound.evaluation.areas import areas
+from deconfound.evaluation.counts import count_metrics, count_table, parity_metrics
+from deconfound.evaluation.scoring import Predicted, Scorer
+from deconfound.spec.select import defined_metrics
+from deconfound.spec.split import Shift
+
+
+def sample(seed, classes, groups, rows=500):
+    rng = np.random.default_rng(seed)
+    y, z = rng.integers(classes, size=rows), rng.integers(groups, size=rows)
+    r = np.where(rng.random(rows) < 0.4 + 0.1 * z, y, rng.integers(classes, size=rows))
+    return y, z, r, rng.uniform(0.2, 3, (classes, groups))
+
+
+def divergences(target, given_values, z, w):
+    """KL(P(target given value, z), P(target given value)), a row for each value."""
+
+    def distribution(rows):
+        return np.bincount(target[rows], w[rows], target.max() + 1)
+
+    return np.array(
+        [
+            [stats.entropy(distribution((given_values == a) & (z == g)), distribution(given_values == a)) for g in np.unique(z)]
+            for a in np.unique(given_values)
+        ]
+    )
+
+
+@pytest.mark.parametrize(("classes", "groups"), [(2, 2), (4, 2), (2, 3), (3, 4)])
+@pytest.mark.parametrize("seed", range(2))
+def test_every_count_metric_against_sklearn_fairlearn_and_scipy(seed, classes, groups):
+    y, z, r, cells = sample(seed, classes, groups)
+    w, shares = cells[y, z], np.linspace(0.1, 0.8, classes) ** 2
+    expected = {
+        "accuracy": sk.accuracy_score(y, r, sample_weight=w),
+        "balanced_accuracy": sk.balanced_accuracy_score(y, r, sample_weight=w),
+        "macro_f1": sk.f1_score(y, r, average="macro", sample_weight=w),
+        "worst_cell_accuracy": fair.MetricFrame(metrics=sk.accuracy_score, y_true=y, y_pred=r, sensitive_features=y * groups + z).group_min(),
+        "independence": divergences(r, 0 * y, z, w).sum(),
+    }
+    for name, rate in (("tpr", fair.true_positive_rate), ("fpr", fair.false_positive_rate), ("precision", sk.precision_score)):
+        by_group = np.array(
+            [[rate(1 * (y == c)[z == g], 1 * (r == c)[z == g], sample_weight=w[z == g]) for g in range(groups)] for c in range(classes)]
+        )
+        gaps = by_group[:, 1] - by_group[:, 0] if groups == 2 else np.ptp(by_group, axis=1)
+        expected |= {f"{name}_gap_sum": np.abs(gaps).sum(), f"{name}_gap_rms": np.sqrt(np.mean(gaps**2))}
+        if classes > groups == 2:
+            expected[f"{name}_gap_pearson"] = stats.pearsonr(gaps, shares).statistic
+    for name, terms in (("separation", divergences(r, y, z, w)), ("sufficiency", divergences(y, r, z, w))):
+        expected |= {name: terms.sum(), f"{name}_blind": np.ptp(terms, axis=1).sum()}
+    if classes == 2:
+        gaps = {"fpr_gap": fair.false_positive_rate_difference, "tpr_gap": fair.true_positive_rate_difference, "parity_gap": fair.demographic_parity_difference}
+        expected |= {name: gap(y, r, sensitive_features=z, sample_weight=w) for name, gap in gaps.items()}
+    table = count_table(y, z, r, (classes, groups)) * cells[..., None]
+    assert {name: float(value) for name, value in (count_metrics(table, shares) | parity_metrics(table)).items()} == pytest.approx(expected)
+    assert set(expected) == set(defined_metrics(classes, groups)) - {"auprc", "auroc"}
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 5), st.integers(0, 3)), min_size=1, max_size=30))
+def test_areas_against_sklearn_with_ties_and_zero_weights(rows):
+    label, score, weight = np.array([*rows, (0, 2, 1), (1, 3, 2)], float).T
+    found = areas(label, score, weight)
+    assert found["auprc"] == pytest.approx(sk.average_precision_score(label, score, sample_weight=weight))
+    assert found["auroc"] == pytest.approx(sk.roc_auc_score(label, score, sample_weight=weight))
+
+
+def test_an_undefined_rate_is_missing():
+    y, z = np.array([0, 0, 1, 1]), np.array([0, 1, 0, 0])
+    found = count_metrics(count_table(y, z, np.zeros(4, int), (2, 2)), np.ones(2))
+    assert np.isnan(found["tpr_gap"])
+    assert found["fpr_gap"] == 0
+    assert np.isnan(areas(np.ones(3), np.arange(3.0), np.ones(3))["auprc"])
+
+
+def test_the_blind_metrics_miss_mirror_image_unfairness():
+    found = count_metrics(np.array([[[9, 1], [1, 9]], [[1, 9], [9, 1]]]), np.ones(2))
+    assert (found["separation_blind"], found["separation"] > 1) == (0, True)
+
+
+def test_weighting_the_pool_equals_repeating_its_rows():
+    y, z = np.tile([0, 0, 1, 1], 30), np.tile([0, 1, 0, 1], 30)
+    score = np.random.default_rng(0).normal(y + z)
+    part, predicted = Part(np.arange(120), np.arange(120), y, z), Predicted(1 * (score > 1), score)
+    scorer = Scorer(Split(Draw(5, 0), part, part, part), Shift(alpha_test=[1, 5]), (2, 2))
+    scored, headline = scorer.test(predicted), scorer.headline(predicted, scorer.table(part, predicted))
+    repeated = np.repeat(np.arange(120), np.where(y == z, 1, 5))
+    assert scored[0.2]["auprc"] == pytest.approx(sk.average_precision_score(y[repeated], score[repeated]))
+    assert scored[0.2]["macro_f1"] == pytest.approx(sk.f1_score(y[repeated], score[repeated] > 1, average="macro"))
+    assert headline["auprc_worst"] == headline["auprc_reversed"] == pytest.approx(scored[0.2]["auprc"])
+    assert headline["auprc_unshifted"] == pytest.approx(scored[5]["auprc"])
+    assert [alpha for alpha, figures in scored.items() if "parity_gap" in figures] == [1]

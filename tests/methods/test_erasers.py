@@ -1,0 +1,69 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from deconfound.methods import inlp, leace, rlace
+from deconfound.methods.linear import Linear
+from deconfound.methods.probe import compression
+from deconfound.spec.methods import Rlace
+from tests.support.studies import bench_for, write_spec
+
+
+def features(groups, rows=6000, width=24):
+    rng = np.random.default_rng(0)
+    label, group = rng.integers(2, size=rows), rng.choice(groups, rows, p=[0.6, 0.4] if groups == 2 else None)
+    values = rng.normal(size=(rows, width)) * np.linspace(0.5, 1.5, width) + 3
+    return values + rng.normal(size=(groups, width))[group] * 0.7 + rng.normal(size=(2, width))[label], label, group
+
+
+ERASERS = {
+    "inlp": lambda x, y, z, groups: (next(islice(inlp.projections(x, y, z, groups, 0), 7, None)), 0),
+    "rlace": lambda x, y, z, groups: (rlace.projection(x, z, groups, Rlace(rank=groups - 1), 0), 0),
+    "leace": lambda x, y, z, groups: leace.eraser(x, z, groups),
+}
+
+
+@pytest.mark.parametrize("groups", [2, 3])
+@pytest.mark.parametrize("name", ERASERS)
+def test_afterwards_a_fresh_probe_does_no_better_than_the_majority(name, groups):
+    x, y, z = features(groups)
+    matrix, shift = ERASERS[name](x[:4000], y[:4000], z[:4000], groups)
+
+    def accuracy(values, target):
+        return LogisticRegression(max_iter=1000).fit(values[:4000], target[:4000]).score(values[4000:], target[4000:])
+
+    assert accuracy(x, z) > 0.9
+    assert accuracy(x @ matrix + shift, z) <= np.bincount(z[4000:]).max() / 2000 + 0.02
+    assert accuracy(x @ matrix + shift, y) > 0.85
+    np.testing.assert_allclose(matrix @ matrix, matrix, atol=1e-8)
+
+
+def test_the_fantope_projection_on_paper():
+    projected, top = rlace.onto_fantope(np.diag([0.1, 0.9, 0.5]), 1)
+    np.testing.assert_allclose(projected, np.diag([0, 0.7, 0.3]), atol=1e-12)
+    assert abs(top[1, 0]) == 1
+
+
+def test_an_eraser_folds_into_the_head():
+    rng = np.random.default_rng(0)
+    head, matrix, shift, x = Linear(rng.normal(size=(3, 4)), rng.normal(size=3)), rng.normal(size=(4, 4)), rng.normal(size=4), rng.normal(size=(5, 4))
+    np.testing.assert_allclose(head.after(matrix, shift)(x).logits, head(x @ matrix + shift).logits)
+
+
+def test_compression_is_1_by_chance_and_grows_with_the_signal():
+    rng = np.random.default_rng(0)
+    group, noise = rng.permutation(np.arange(1000) % 2), rng.normal(size=(1000, 50))
+    chance, weak, strong = (compression(noise + size * group[:, None], group, 2) for size in (0, 0.2, 2))
+    assert chance == pytest.approx(1, abs=0.02)
+    assert 1.1 < weak < 3 < strong < 50  # the first 2% always cost a bit each
+    assert compression(noise, np.zeros(1000, int), 2) == 1
+
+
+def test_dfr_does_not_score_validation_rows_with_a_head_that_saw_them(tmp_path, tiny_model):
+    bench = bench_for(write_spec(tmp_path, tiny_model, methods=[{"kind": "dfr", "penalty": 1e-6}]))
+    rows = bench.context.validation
+    ((_, variant),) = bench.variants(bench.order.jobs[1])
+    seen, held_out = ((output.prediction == rows.label).mean() for output in (variant.classifier.predict(rows), variant.validation))
+    assert seen > held_out + 0.1

@@ -1,0 +1,31 @@
+"""Rows and a place to save, for training without a study."""
+
+import io
+
+import numpy as np
+import torch
+
+from deconfound.model.rows import Rows
+
+
+def random_rows(count=40, seed=0, highest=30):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(3, 12, count)
+    tokens = rng.integers(2, highest, (count, 11)) * (np.arange(11) < lengths[:, None])
+    label, confounder = rng.integers(2, size=(2, count))
+    return Rows(torch.tensor(tokens, dtype=torch.int32), lengths, label, confounder, np.arange(count), np.ones(count))
+
+
+class MemorySaves:
+    """Keeps every state as it would be on disk, and starts from `content`."""
+
+    def __init__(self, content=None):
+        self.content, self.history = content, []
+
+    def load(self):
+        return self.content and torch.load(io.BytesIO(self.content), map_location="cpu", weights_only=True)
+
+    def save(self, state):
+        stream = io.BytesIO()
+        torch.save(state, stream)
+        self.history.append(stream.getvalue())
