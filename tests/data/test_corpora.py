@@ -89,7 +89,9 @@ def test_chat_joins_a_table_to_the_headers(tmp_path):
 def test_bios_reads_the_same_in_every_form(tmp_path, form):
     corpus, expected = read("bios_dfl", corpora.write_bios(tmp_path, form)), corpora.notes(300, classes=3)
     assert (corpus.classes, corpus.groups) == (("accountant", "nurse", "yoga_teacher"), ("male", "female"))
-    assert [list(column) for column in (corpus.text, corpus.label, corpus.confounder)] == [list(expected[name]) for name in ("note", "y", "z")]
+    assert [list(column) for column in (corpus.text, corpus.label, corpus.confounder)] == [
+        list(expected[name]) for name in ("note", "y", "z")
+    ]
     assert corpus.part is None if form == "pkl" else np.bincount(corpus.part).tolist() == [150, 50, 100]
 
 
@@ -107,10 +109,18 @@ def test_a_pickle_that_would_run_code_is_refused(tmp_path):
 def test_moji_reads_the_same_as_text_and_as_numbers(tmp_path):
     corpus = read("moji_dfl", corpora.write_moji(tmp_path / "text"))
     assert read("moji_dfl", corpora.write_moji(tmp_path / "numbers", numbered=True)).digest == corpus.digest
-    assert (corpus.classes[corpus.label[0]], corpus.groups[corpus.confounder[0]], corpus.cell[0]) == ("positive", "AAE", 3)
+    assert (corpus.classes[corpus.label[0]], corpus.groups[corpus.confounder[0]], corpus.cell[0]) == (
+        "positive",
+        "AAE",
+        3,
+    )
 
 
-@pytest.mark.parametrize(("spec", "twin"), [("dementia_ecf", "ecf"), ("adress_gender_gap", "source_gap"), ("moji_dfl", "dfl")])
+@pytest.mark.parametrize(
+    ("spec", "twin"), [("dementia_ecf", "ecf"), ("adress_gender_gap", "source_gap"), ("moji_dfl", "dfl")]
+)
 def test_a_missing_corpus_says_where_to_get_it_and_what_to_try(tmp_path, spec, twin):
-    with pytest.raises(InputError, match=rf"(?s)https://.*docker run -v .* repro specs/{spec}.yaml.*reviews_{twin}.yaml"):
+    with pytest.raises(
+        InputError, match=rf"(?s)https://.*docker run -v .* repro specs/{spec}.yaml.*reviews_{twin}.yaml"
+    ):
         read(spec, tmp_path)

@@ -25,7 +25,9 @@ def corpus_of(rows=4000, seed=0, units=None, texts=None, classes=2, **columns):
         "unit": rng.integers(units, size=rows) if units else np.arange(rows),
     }
     frame = pd.DataFrame(table | columns).astype(str)
-    return build_corpus(Records(frame, "y", "z", unit="unit", part="part" if "part" in columns else None), Source()), frame
+    return build_corpus(
+        Records(frame, "y", "z", unit="unit", part="part" if "part" in columns else None), Source()
+    ), frame
 
 
 PROTOCOLS = [
@@ -55,13 +57,19 @@ def test_no_unit_or_text_crosses_splits(protocol, seed, units, texts):
 def test_cell_probabilities_have_the_stated_margins_and_alpha(alpha, p_label, p_confounder):
     cells = np.array(cell_probabilities(alpha, p_label, p_confounder))
     rates = cells[1] / cells.sum(0)
-    assert [cells.sum(), cells[1].sum(), cells[:, 1].sum(), rates[1] / rates[0]] == pytest.approx([1, p_label, p_confounder, alpha])
+    assert [cells.sum(), cells[1].sum(), cells[:, 1].sum(), rates[1] / rates[0]] == pytest.approx(
+        [1, p_label, p_confounder, alpha]
+    )
 
 
 def test_shift_draws_the_worked_example_and_one_test_pool():
     corpus, _ = corpus_of()
     five, one = make_splits(corpus, Shift(alpha_train=[5, 1]), [3]).items
-    assert [part.counts((2, 2)).ravel().tolist() for _, part in five.parts()] == [[250, 50, 50, 250], [83, 17, 17, 83], [200] * 4]
+    assert [part.counts((2, 2)).ravel().tolist() for _, part in five.parts()] == [
+        [250, 50, 50, 250],
+        [83, 17, 17, 83],
+        [200] * 4,
+    ]
     assert np.array_equal(five.test.row, one.test.row)
     alone = make_splits(corpus, Shift(alpha_train=5, alpha_test=2), [0, 3]).items[1]
     assert all(np.array_equal(a.row, b.row) for (_, a), (_, b) in zip(alone.parts(), five.parts(), strict=True))
@@ -83,7 +91,9 @@ def test_replace_repeats_training_rows_and_weights_validation():
     assert split.train.counts((2, 2)).ravel().tolist() == [250, 50, 50, 250]
     counts = split.validation.counts((2, 2))
     assert (drawn_weights(protocol, 5, counts) * counts * 12).ravel() == pytest.approx([5, 1, 1, 5])
-    assert effective_size(shifted_weights(protocol, 5, np.full((2, 2), 50)), np.full((2, 2), 50)) == pytest.approx(50 * 144 / 52)
+    assert effective_size(shifted_weights(protocol, 5, np.full((2, 2), 50)), np.full((2, 2), 50)) == pytest.approx(
+        50 * 144 / 52
+    )
 
 
 def test_overlap_lets_test_rows_into_training():
@@ -103,7 +113,11 @@ def test_holdout_divides_balances_and_skews():
 
 def test_own_parts_are_kept_and_what_is_left_out_is_named():
     rows = np.arange(600)
-    columns = {"part": np.array(["train", "dev", "TEST"])[rows // 200], "y": rows % 3, "z": np.where(rows % 3 == 2, 0, rows % 2)}
+    columns = {
+        "part": np.array(["train", "dev", "TEST"])[rows // 200],
+        "y": rows % 3,
+        "z": np.where(rows % 3 == 2, 0, rows % 2),
+    }
     corpus, _ = corpus_of(600, text=np.where(rows == 599, 0, rows), **columns)
     splits = make_splits(corpus, Holdout(kind="holdout", balance=True), [0, 1])
     assert splits.items[0].validation.row.tolist() == list(range(200, 400))

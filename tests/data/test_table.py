@@ -48,7 +48,9 @@ FORMS = {
     "mixed_bytes.csv": csv().encode().replace("\u2019".encode(), b"\x92"),
     "titles.csv": ('"Clinic export; May, all notes"\n\n,,\n' + csv().replace("last", "\n,,\nlast") + "\n\n").encode(),
     "headers.csv": csv(CLEAN.rename(columns={"note": " NOTE ", "site": "Site\xa0"})).encode(),
-    "values.csv": csv(CLEAN.assign(y=["1.0", " 0", "1,0", "0.00", "1 ", "0"], site=["na", "NULL ", "007", "7.0", "NA", "7"])).encode(),
+    "values.csv": csv(
+        CLEAN.assign(y=["1.0", " 0", "1,0", "0.00", "1 ", "0"], site=["na", "NULL ", "007", "7.0", "NA", "7"])
+    ).encode(),
     "list.json": CLEAN.assign(y=CLEAN["y"].astype(float)).to_json(orient="records", indent=1).encode(),
     "columns.json": CLEAN.to_json().encode(),
     "wrapped.json": json.dumps({"count": 6, "rows": CLEAN.to_dict("records")}).encode(),
@@ -120,16 +122,32 @@ def test_an_archive_past_the_limit_is_not_unpacked(tmp_path, monkeypatch):
 
 
 def test_rows_left_out_are_counted_and_units_join_through_texts(tmp_path):
-    rows = ["one,ill,a,p1", " ,ill,a,p1", "two,,a,p2", "three,other,a,p2", "ONE ,well,b,p3", "four,Well,,p3", "five,ill,b,"]
+    rows = [
+        "one,ill,a,p1",
+        " ,ill,a,p1",
+        "two,,a,p2",
+        "three,other,a,p2",
+        "ONE ,well,b,p3",
+        "four,Well,,p3",
+        "five,ill,b,",
+    ]
     (tmp_path / "a.csv").write_text("\n".join(["note,y,site,id", *rows]))
-    corpus = read(tmp_path / "a.csv", unit="id", keep={"Y": ["ill", "well", ""]}, positive={"label": "ILL", "confounder": "b"})
+    corpus = read(
+        tmp_path / "a.csv", unit="id", keep={"Y": ["ill", "well", ""]}, positive={"label": "ILL", "confounder": "b"}
+    )
     assert corpus.left_out == {"not in `keep` for Y": 1, "empty text": 1, "empty label": 1}
     assert np.array([corpus.row, corpus.label, corpus.confounder, corpus.unit]).tolist() == [
         [0, 4, 5, 6], [1, 0, 0, 1], [0, 1, -1, 1], [0, 0, 0, 1]
     ]  # fmt: skip
 
 
-@given(st.sampled_from(sorted(FORMS)), st.integers(0, 400), st.integers(0, 30), st.binary(max_size=6), st.sampled_from(["", ".xlsx", ".json"]))
+@given(
+    st.sampled_from(sorted(FORMS)),
+    st.integers(0, 400),
+    st.integers(0, 30),
+    st.binary(max_size=6),
+    st.sampled_from(["", ".xlsx", ".json"]),
+)
 def test_any_damage_gives_a_corpus_or_a_message(tmp_path, name, start, length, junk, suffix):
     (tmp_path / (name + suffix)).write_bytes(FORMS[name][:start] + junk + FORMS[name][start + length :])
     with suppress(InputError):

@@ -29,7 +29,10 @@ def divergences(target, given_values, z, w):
 
     return np.array(
         [
-            [stats.entropy(distribution((given_values == a) & (z == g)), distribution(given_values == a)) for g in np.unique(z)]
+            [
+                stats.entropy(distribution((given_values == a) & (z == g)), distribution(given_values == a))
+                for g in np.unique(z)
+            ]
             for a in np.unique(given_values)
         ]
     )
@@ -44,12 +47,21 @@ def test_every_count_metric_against_sklearn_fairlearn_and_scipy(seed, classes, g
         "accuracy": sk.accuracy_score(y, r, sample_weight=w),
         "balanced_accuracy": sk.balanced_accuracy_score(y, r, sample_weight=w),
         "macro_f1": sk.f1_score(y, r, average="macro", sample_weight=w),
-        "worst_cell_accuracy": fair.MetricFrame(metrics=sk.accuracy_score, y_true=y, y_pred=r, sensitive_features=y * groups + z).group_min(),
+        "worst_cell_accuracy": fair.MetricFrame(
+            metrics=sk.accuracy_score, y_true=y, y_pred=r, sensitive_features=y * groups + z
+        ).group_min(),
         "independence": divergences(r, 0 * y, z, w).sum(),
     }
-    for name, rate in (("tpr", fair.true_positive_rate), ("fpr", fair.false_positive_rate), ("precision", sk.precision_score)):
+    for name, rate in (
+        ("tpr", fair.true_positive_rate),
+        ("fpr", fair.false_positive_rate),
+        ("precision", sk.precision_score),
+    ):
         by_group = np.array(
-            [[rate(1 * (y == c)[z == g], 1 * (r == c)[z == g], sample_weight=w[z == g]) for g in range(groups)] for c in range(classes)]
+            [
+                [rate(1 * (y == c)[z == g], 1 * (r == c)[z == g], sample_weight=w[z == g]) for g in range(groups)]
+                for c in range(classes)
+            ]
         )
         gaps = by_group[:, 1] - by_group[:, 0] if groups == 2 else np.ptp(by_group, axis=1)
         expected |= {f"{name}_gap_sum": np.abs(gaps).sum(), f"{name}_gap_rms": np.sqrt(np.mean(gaps**2))}
@@ -58,10 +70,16 @@ def test_every_count_metric_against_sklearn_fairlearn_and_scipy(seed, classes, g
     for name, terms in (("separation", divergences(r, y, z, w)), ("sufficiency", divergences(y, r, z, w))):
         expected |= {name: terms.sum(), f"{name}_blind": np.ptp(terms, axis=1).sum()}
     if classes == 2:
-        gaps = {"fpr_gap": fair.false_positive_rate_difference, "tpr_gap": fair.true_positive_rate_difference, "parity_gap": fair.demographic_parity_difference}
+        gaps = {
+            "fpr_gap": fair.false_positive_rate_difference,
+            "tpr_gap": fair.true_positive_rate_difference,
+            "parity_gap": fair.demographic_parity_difference,
+        }
         expected |= {name: gap(y, r, sensitive_features=z, sample_weight=w) for name, gap in gaps.items()}
     table = count_table(y, z, r, (classes, groups)) * cells[..., None]
-    assert {name: float(value) for name, value in (count_metrics(table, shares) | parity_metrics(table)).items()} == pytest.approx(expected)
+    assert {
+        name: float(value) for name, value in (count_metrics(table, shares) | parity_metrics(table)).items()
+    } == pytest.approx(expected)
     assert set(expected) == set(defined_metrics(classes, groups)) - {"auprc", "auroc"}
 
 

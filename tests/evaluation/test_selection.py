@@ -10,12 +10,24 @@ from deconfound.spec.split import Holdout
 
 
 def point(accuracy, gap=0.0, drawn=None, auprc=0.5):
-    figures = {"accuracy": accuracy, "balanced_accuracy": accuracy, "auprc": auprc, "tpr_gap_rms": gap, "tpr_gap_pearson": -2 * gap}
+    figures = {
+        "accuracy": accuracy,
+        "balanced_accuracy": accuracy,
+        "auprc": auprc,
+        "tpr_gap_rms": gap,
+        "tpr_gap_pearson": -2 * gap,
+    }
     return Candidate(drawn or accuracy, figures, 0.5)
 
 
 ERM = point(0.8, 0.4)
-GRID = [point(0.8, 0.4, auprc=0.7), point(0.79, 0.3, auprc=0.8), point(0.77, 0.1, auprc=0.8), point(0.7, 0.08), point(0.5, 0, auprc=0.9)]
+GRID = [
+    point(0.8, 0.4, auprc=0.7),
+    point(0.79, 0.3, auprc=0.8),
+    point(0.77, 0.1, auprc=0.8),
+    point(0.7, 0.08),
+    point(0.5, 0, auprc=0.9),
+]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +56,10 @@ def test_distance_to_utopia_by_hand():
 
 def test_when_nothing_qualifies_the_most_accurate_stands_in():
     collapsed = [point(0.5), point(0.64, 0.3), point(0.55)]
-    assert [choose(rule, collapsed, ERM) for rule in (Best(), Dto(gaps=["tpr_gap_rms"]), FairestWithin(), AccuracyTolerance())] == [1] * 4
+    assert [
+        choose(rule, collapsed, ERM)
+        for rule in (Best(), Dto(gaps=["tpr_gap_rms"]), FairestWithin(), AccuracyTolerance())
+    ] == [1] * 4
     assert choose(AccuracyTolerance(), [point(0.9, drawn=0.79), point(0.5, drawn=0.8)], ERM) == 0
 
 

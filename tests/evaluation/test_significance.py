@@ -20,7 +20,11 @@ def test_pitman_agrees_with_scipy(sizes, tolerance):
     rng = np.random.default_rng(1)
     first, second = rng.normal(size=sizes[0]).round(1), rng.normal(0.5, size=sizes[1]).round(1)
     expected = stats.permutation_test(
-        (first, second), lambda a, b, axis: abs(a.mean(axis) - b.mean(axis)), alternative="greater", n_resamples=20_000, rng=0
+        (first, second),
+        lambda a, b, axis: abs(a.mean(axis) - b.mean(axis)),
+        alternative="greater",
+        n_resamples=20_000,
+        rng=0,
     )
     assert pitman(first, second) == pytest.approx(expected.pvalue, abs=tolerance)
 
@@ -37,8 +41,12 @@ def test_the_bootstrap_is_paired_and_by_unit(rows_a_unit):
     right = rng.random(400) < 0.7
     better = right | (rng.random(400) < 0.3)
     expected = stats.bootstrap((1.0 * better - right,), np.mean, method="percentile", rng=0).confidence_interval
-    label, group, unit, right, better = (np.repeat(array, rows_a_unit) for array in (label, group, np.arange(400), right, better))
-    methods = {name: Predicted(np.where(hit, label, 1 - label), 1.0 * label) for name, hit in (("erm", right), ("new", better))}
+    label, group, unit, right, better = (
+        np.repeat(array, rows_a_unit) for array in (label, group, np.arange(400), right, better)
+    )
+    methods = {
+        name: Predicted(np.where(hit, label, 1 - label), 1.0 * label) for name, hit in (("erm", right), ("new", better))
+    }
     # The same units under a second seed add no evidence.
     found = resampled_headlines([(scorer_of(label, group, unit), methods)] * 2)
     assert interval(found["new"]["accuracy"] - found["erm"]["accuracy"]) == pytest.approx(tuple(expected), abs=0.004)

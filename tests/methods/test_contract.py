@@ -38,7 +38,12 @@ def test_contract(tmp_path, tiny_model, method, shape):
 
     # A point alone, from nothing, gives the same; and it does so without the test rows' labels or groups.
     again = bench_for(path, weights=tmp_path / "empty")
-    again.context = replace(again.context, test=replace(again.context.test, label=context.test.label[::-1].copy(), confounder=context.test.confounder[::-1].copy()))
+    again.context = replace(
+        again.context,
+        test=replace(
+            again.context.test, label=context.test.label[::-1].copy(), confounder=context.test.confounder[::-1].copy()
+        ),
+    )
     key = list(job.points)[-1]
     ((_, alone),) = again.variants(replace(job, points={key: job.points[key]}))
     np.testing.assert_array_equal(alone.test.logits, found[key].test.logits)
@@ -50,6 +55,6 @@ def test_no_intervention_is_erm_exactly(tmp_path, model_type):
     bench = bench_for(write_spec(tmp_path, save_model(tmp_path / "model", model_type), methods=EVERY_METHOD[:3]))
     erm, *others = (logits(bench, job) for job in bench.order.jobs)
     for variants, setting, count in zip(others, ("mask_percent", "top_percent", "gamma"), (4, 3, 3), strict=True):
-        same = [np.array_equal(values, erm["{}"]) for values in variants.values()]
-        assert same[:count] == [json.loads(label)[setting] == 0 for label in variants][:count] == [True] * count
-        assert not same[-1]
+        weak = [values for label, values in variants.items() if json.loads(label)[setting] == 0]
+        assert [np.array_equal(values, erm["{}"]) for values in weak] == [True] * count
+        assert sum(not np.array_equal(values, erm["{}"]) for values in variants.values()) >= count

@@ -48,7 +48,12 @@ def test_the_fantope_projection_on_paper():
 
 def test_an_eraser_folds_into_the_head():
     rng = np.random.default_rng(0)
-    head, matrix, shift, x = Linear(rng.normal(size=(3, 4)), rng.normal(size=3)), rng.normal(size=(4, 4)), rng.normal(size=4), rng.normal(size=(5, 4))
+    head, matrix, shift, x = (
+        Linear(rng.normal(size=(3, 4)), rng.normal(size=3)),
+        rng.normal(size=(4, 4)),
+        rng.normal(size=4),
+        rng.normal(size=(5, 4)),
+    )
     np.testing.assert_allclose(head.after(matrix, shift)(x).logits, head(x @ matrix + shift).logits)
 
 
@@ -56,7 +61,7 @@ def test_compression_is_1_by_chance_and_grows_with_the_signal():
     rng = np.random.default_rng(0)
     group, noise = rng.permutation(np.arange(1000) % 2), rng.normal(size=(1000, 50))
     chance, weak, strong = (compression(noise + size * group[:, None], group, 2) for size in (0, 0.2, 2))
-    assert chance == pytest.approx(1, abs=0.02)
+    assert 0.95 < chance <= 1  # an online code pays a little for what it learns from noise
     assert 1.1 < weak < 3 < strong < 50  # the first 2% always cost a bit each
     assert compression(noise, np.zeros(1000, int), 2) == 1
 
@@ -65,5 +70,7 @@ def test_dfr_does_not_score_validation_rows_with_a_head_that_saw_them(tmp_path, 
     bench = bench_for(write_spec(tmp_path, tiny_model, methods=[{"kind": "dfr", "penalty": 1e-6}]))
     rows = bench.context.validation
     ((_, variant),) = bench.variants(bench.order.jobs[1])
-    seen, held_out = ((output.prediction == rows.label).mean() for output in (variant.classifier.predict(rows), variant.validation))
+    seen, held_out = (
+        (output.prediction == rows.label).mean() for output in (variant.classifier.predict(rows), variant.validation)
+    )
     assert seen > held_out + 0.1

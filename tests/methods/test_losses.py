@@ -44,8 +44,15 @@ def test_the_success_detector_never_reads_the_training_confounder(tmp_path, tiny
     shuffled, erased = table.copy(), table.copy()
     shuffled.loc[:199, "z"] = np.random.default_rng(0).permutation(table["z"][:200])
     erased.loc[:199, "z"] = ""
-    changes = {"data": DATA | {"part": "part"}, "split": {"kind": "holdout"}, "methods": [{"kind": "dfl", "gamma": [1, 8], "temperature": 1}]}
-    first, *others = (run_here(write_spec(tmp_path / str(n), tiny_model, one, **changes)) for n, one in enumerate((table, shuffled, erased)))
+    changes = {
+        "data": DATA | {"part": "part"},
+        "split": {"kind": "holdout"},
+        "methods": [{"kind": "dfl", "gamma": [1, 8], "temperature": 1}],
+    }
+    first, *others = (
+        run_here(write_spec(tmp_path / str(n), tiny_model, one, **changes))
+        for n, one in enumerate((table, shuffled, erased))
+    )
     for other in others:
         assert other.predictions.equals(first.predictions)
         assert other.selection.equals(first.selection)
@@ -73,6 +80,8 @@ def test_the_soup_finds_the_blend_with_no_lean(root):
     logits = np.stack([np.zeros_like(score), score], -1)
     assert choose_blend(logits, label, group, log_prior(COUNTS)) == pytest.approx(root, abs=0.015)
     cells = [score[0][(label == y) & (group == z)] for y in (0, 1) for z in (0, 1)]
-    by_hand = np.dot([-1, 1, -1, 1], [one.mean() for one in cells]) / np.sqrt(sum(one.var(ddof=1) / len(one) for one in cells))
+    by_hand = np.dot([-1, 1, -1, 1], [one.mean() for one in cells]) / np.sqrt(
+        sum(one.var(ddof=1) / len(one) for one in cells)
+    )
     assert lean(logits, label, group, log_prior(COUNTS))[0] == pytest.approx(by_hand)
     assert choose_blend(logits, label, group, log_prior(np.full((2, 2), 9))) == pytest.approx(PRIOR_MEAN, abs=0.03)

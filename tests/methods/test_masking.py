@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 import torch
@@ -25,12 +24,18 @@ def zeroed(classifier, intact, names):
 def test_dual_filter_zeroes_the_obvious_sets(tmp_path, tiny_model):
     bench = bench_for(write_spec(tmp_path, tiny_model, methods=[{"kind": "dual_filter", "top_percent": [3, 40]}]))
     context = bench.context
-    task, rows = context.task_fit(), [toward_confounder(part, "negative", context) for part in (context.train, context.validation)]
+    task, rows = (
+        context.task_fit(),
+        [toward_confounder(part, "negative", context) for part in (context.train, context.validation)],
+    )
     assert (len(rows[0]), rows[0].label.sum()) == (48, 12)
     confounder = context.fit("by hand", Recipe(judge=auroc, track_changes=True), None, *rows)
     names = [name for name in task.scores if name != "W_cls"]
     for _, variant in bench.variants(bench.order.jobs[1]):
-        tops = (obvious_top([fit.scores[name] for name in names], variant.settings.top_percent) for fit in (task, confounder))
+        tops = (
+            obvious_top([fit.scores[name] for name in names], variant.settings.top_percent)
+            for fit in (task, confounder)
+        )
         expected = obvious_mask(variant.settings.mask, *tops)
         assert zeroed(variant.classifier, task.classifier, names) == expected
         assert not zeroed(variant.classifier, task.classifier, ["W_cls"])
@@ -62,7 +67,9 @@ def test_the_mask_finds_a_planted_confounder(tmp_path, tiny_model):
     bench = bench_for(write_spec(tmp_path, tiny_model, notes(900), methods=[method], split=split, training=training))
     for _, variant in bench.variants(bench.order.jobs[1]):
         share = (variant.classifier.model.get_input_embeddings().weight == 0).float().mean(1)
-    planted, task = ([VOCABULARY.index(word) for words in kinds[:2] for word in words] for kinds in (GROUP_WORDS, CLASS_WORDS))
+    planted, task = (
+        [VOCABULARY.index(word) for words in kinds[:2] for word in words] for kinds in (GROUP_WORDS, CLASS_WORDS)
+    )
     rest = [row for row in range(5, len(VOCABULARY) - 20) if row not in planted]
     assert share[planted].mean() > 3 * max(share[rest].mean(), share[task].mean())
 
@@ -78,7 +85,11 @@ def test_real_weights_are_masked(tmp_path, monkeypatch, model):
         training={"epochs": 1, "batch_size": 8, "learning_rate": 2e-5},
     )
     bench = bench_for(path)
-    found = [(variant.test.logits, {d.name: d.value for d in variant.diagnostics}) for job in bench.order.jobs for _, variant in bench.variants(job)]
+    found = [
+        (variant.test.logits, {d.name: d.value for d in variant.diagnostics})
+        for job in bench.order.jobs
+        for _, variant in bench.variants(job)
+    ]
     (erm, _), (ecf, top_layer), (intact, _), (masked, sizes) = found
     assert np.array_equal(erm, intact)
     assert not np.array_equal(erm, masked)

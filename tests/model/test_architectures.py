@@ -37,7 +37,9 @@ def test_tracked_slices_are_really_q_k_and_v(model_type):
     """Attention worked out by hand from the slices equals what the model feeds to W_O."""
     changes = {"relative_attention": False} if "deberta" in model_type else {}
     classifier = Classifier(build_model(model_type, **changes).eval())
-    matrices = {matrix.name: matrix.weights.reshape(-1, matrix.weights.shape[-1]) for matrix in tracked_matrices(classifier)}
+    matrices = {
+        matrix.name: matrix.weights.reshape(-1, matrix.weights.shape[-1]) for matrix in tracked_matrices(classifier)
+    }
     assert [matrices[f"1.{kind}"].shape[1] for kind in ("W_O", "W_1", "W_2")] == [24, 24, 32]
     if model_type == "modernbert":  # with every token at one position, its rotary embedding does nothing
         changes = {"position_ids": torch.zeros(1, 5, dtype=torch.long)}

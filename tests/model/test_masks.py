@@ -23,7 +23,9 @@ SHAPES = [(4, 5), (2, 3, 4), (7, 1)]
 def test_masks_equal_the_obvious_sets_and_are_undone(monkeypatch, seed, levels, percents, mask, percent_of, stop):
     monkeypatch.setattr(masks, "_CHUNK", 3)
     rng, percents = np.random.default_rng(seed), sorted(percents)
-    task, confounder = ([torch.tensor(rng.integers(levels, size=shape) / levels).float() for shape in SHAPES] for _ in "PC")
+    task, confounder = (
+        [torch.tensor(rng.integers(levels, size=shape) / levels).float() for shape in SHAPES] for _ in "PC"
+    )
     fused = torch.ones(2, 3, 3, 4)
     weights = [torch.arange(1.0, 21).view(4, 5), fused[:, 1], torch.ones(7, 1)]
     original = torch.cat([matrix.flatten() for matrix in weights])

@@ -20,7 +20,9 @@ NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 
 def fit(recipe, model=None, saves=None):
     classifier = Classifier(model or build_model())
-    return train(classifier, random_rows(), random_rows(seed=1, highest=50), SETTINGS, recipe, 0, saves or MemorySaves())
+    return train(
+        classifier, random_rows(), random_rows(seed=1, highest=50), SETTINGS, recipe, 0, saves or MemorySaves()
+    )
 
 
 def obvious_training(model):
@@ -37,7 +39,9 @@ def obvious_training(model):
             before = {matrix.name: matrix.weights * (1 - rate * SETTINGS.weight_decay) for matrix in matrices}
             tokens = rows.tokens[index].long()
             optimiser.zero_grad()
-            model(input_ids=tokens, attention_mask=(tokens > 0).long(), labels=torch.tensor(rows.label[index])).loss.backward()
+            model(
+                input_ids=tokens, attention_mask=(tokens > 0).long(), labels=torch.tensor(rows.label[index])
+            ).loss.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimiser.step()
             for matrix in matrices:
@@ -97,7 +101,9 @@ def test_a_fit_resumed_from_any_epoch_ends_the_same(monkeypatch, make_loss, keep
         again = MemorySaves(content)
         resumed = fit(Recipe(make_loss(), keep, accuracy, track_changes=True), saves=again)
         assert len(again.history) == 3 - done
-        torch.testing.assert_close(resumed.classifier.model.state_dict(), whole.classifier.model.state_dict(), atol=0, rtol=0)
+        torch.testing.assert_close(
+            resumed.classifier.model.state_dict(), whole.classifier.model.state_dict(), atol=0, rtol=0
+        )
         torch.testing.assert_close(resumed.scores, whole.scores, atol=0, rtol=0)
 
 

@@ -71,7 +71,9 @@ def test_limits_on_aliases_size_and_chains(load, tmp_path):
 
 
 def test_scalars_follow_yaml_1_2(load):
-    spec = load("data: {path: a.csv, text: t, label: no, confounder: z, keep: {c: [007, 2020-01-01, 3]}}\ntraining: {learning_rate: 2e-5}")
+    spec = load(
+        "data: {path: a.csv, text: t, label: no, confounder: z, keep: {c: [007, 2020-01-01, 3]}}\ntraining: {learning_rate: 2e-5}"
+    )
     assert (spec.training.learning_rate, spec.data.label) == (2e-5, "no")
     assert spec.data.keep == {"c": ["007", "2020-01-01", "3"]}
 
@@ -94,7 +96,13 @@ def test_extends_merges_mappings_and_replaces_lists_and_kinds(load, tmp_path):
 def test_set_replaces_whole_values_and_reaches_methods_by_name(load, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path.parent)
     text = "data: {path: a.csv, text: t, label: y, confounder: z}\ntraining: {epochs: 9}\nmethods: [{kind: dfl, name: blind}]"
-    spec = load(text, "training={batch_size: 2}", "methods.blind.gamma=3", "methods.blind.select.tolerance=0.9", "data.path=b.csv")
+    spec = load(
+        text,
+        "training={batch_size: 2}",
+        "methods.blind.gamma=3",
+        "methods.blind.select.tolerance=0.9",
+        "data.path=b.csv",
+    )
     assert (spec.training.epochs, spec.training.batch_size) == (4, 2)
     assert [entry.title for entry in spec.methods] == ["erm", "blind"]
     assert (spec.methods[1].gamma, spec.methods[1].rule().tolerance) == ([3], 0.9)
@@ -138,23 +146,58 @@ def test_the_schema_refuses_wrong_specs(spec):
 
 def test_every_field_of_the_schema_has_a_description():
     schema = json_schema()
-    fields = [(name, field) for model in [schema, *schema["$defs"].values()] for name, field in model["properties"].items()]
+    fields = [
+        (name, field) for model in [schema, *schema["$defs"].values()] for name, field in model["properties"].items()
+    ]
     assert len(fields) > 100
     assert [name for name, field in fields if not field.get("description")] == []
 
 
 KEYS = st.sampled_from(
-    "name extends plugins data kind path text label keep positive split alpha_train model methods select gamma depth "
-    "start stop step seeds training resources gpus_per_trial".split()
+    [
+        "name",
+        "extends",
+        "plugins",
+        "data",
+        "kind",
+        "path",
+        "text",
+        "label",
+        "keep",
+        "positive",
+        "split",
+        "alpha_train",
+        "model",
+        "methods",
+        "select",
+        "gamma",
+        "depth",
+        "start",
+        "stop",
+        "step",
+        "seeds",
+        "training",
+        "resources",
+        "gpus_per_trial",
+    ]
 )
 SCALARS = st.one_of(
-    st.none(), st.booleans(), st.integers(), st.floats(), st.text(max_size=5), st.sampled_from(["dfl", "ecf", "table", "dto", "holdout"])
+    st.none(),
+    st.booleans(),
+    st.integers(),
+    st.floats(),
+    st.text(max_size=5),
+    st.sampled_from(["dfl", "ecf", "table", "dto", "holdout"]),
 )
-VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4), max_leaves=8)
+VALUES = st.recursive(
+    SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4), max_leaves=8
+)
 
 
 @given(
-    st.binary(max_size=40) | st.text("ab:-[]{}&*!|>'\"#%?, \n\t0.e<=", max_size=30) | st.dictionaries(KEYS, VALUES).map(json.dumps),
+    st.binary(max_size=40)
+    | st.text("ab:-[]{}&*!|>'\"#%?, \n\t0.e<=", max_size=30)
+    | st.dictionaries(KEYS, VALUES).map(json.dumps),
     st.lists(st.tuples(st.lists(KEYS | st.just("dfl"), max_size=3), VALUES), max_size=2),
     st.booleans(),
 )

@@ -79,7 +79,11 @@ def write_bios(root, form, rows=300):
         (root / "BIOS.pkl").write_bytes(pickle.dumps(records))
     for name, part in parts.items():
         if form == "parquet":
-            columns = {"hard_text": part["note"], "profession": part["y"].map([0, 13, 27].__getitem__), "gender": part["z"]}
+            columns = {
+                "hard_text": part["note"],
+                "profession": part["y"].map([0, 13, 27].__getitem__),
+                "gender": part["z"],
+            }
             pd.DataFrame(columns).to_parquet(root / f"{name}-00000-of-00001.parquet")
         elif form == "pickle":
             records = [{"hard_text_untokenized": r.note, "p": titles[r.y], "g": "mf"[r.z]} for r in part.itertuples()]
@@ -90,7 +94,9 @@ def write_bios(root, form, rows=300):
 def write_moji(root, numbered=False):
     root.mkdir(parents=True, exist_ok=True)
     for (label, group), rows in notes().groupby(["y", "z"]):
-        lines = [" ".join(str(WORDS.index(word)) for word in text.split()) if numbered else text for text in rows["note"]]
+        lines = [
+            " ".join(str(WORDS.index(word)) for word in text.split()) if numbered else text for text in rows["note"]
+        ]
         (root / f"{('neg', 'pos')[label]}_{('neg', 'pos')[group]}").write_text("\n".join(lines) + "\n")
     if numbered:
         (root / "vocab").write_text("\n".join(WORDS) + "\n")

@@ -90,7 +90,7 @@ def fill_store(spec, cache):
     for trial in plan_trials([piece for piece in pieces if store.get(piece.key) is None]):
         run_order(order_for(trial, inputs, machine), _materials(inputs, trial, store.weights), events.append)
     for event in events:
-        assert not isinstance(event, Failed), event.traceback
+        assert not isinstance(event, Failed), f"{event.cause}\n{event.traceback}"
         if isinstance(event, PieceDone):
             store.put(event.key, event.content)
     return sum(isinstance(event, FitTrained) for event in events)

@@ -89,8 +89,17 @@ def _listed_study(params: Path, study: str) -> Spec:
         raise InputError(f"{studies.place}: no study is named {quoted(study)}. {suggest(study, studies.value or ())}")
     if (path := entry.child("spec")) is None:
         raise InputError(f"{entry.place}: this study has no `spec`. Give the path of one.")
-    overrides = entry.child("set")
-    return load_spec(params.parent / str(path.value), _assignments(overrides.plain() or {} if overrides else {}))
+    overrides = entry.plain().get("set") or {}
+    spec = load_spec(params.parent / str(path.value), _assignments(overrides))
+    watched = [(params.parent / name).resolve() for name in ("specs", str(entry.plain().get("data")))]
+    data = getattr(spec.data, "path", [])
+    for used in [*spec.plugins, *([data] if isinstance(data, str) else data)]:
+        if not any(Path(used).resolve().is_relative_to(folder) for folder in watched):
+            raise InputError(
+                f"{entry.place}: DVC would not notice a change to {used}. Move it under specs/, or set this "
+                "study's `data` to a folder that holds it."
+            )
+    return spec
 
 
 def _assignments(overrides: dict[str, Any], prefix: str = "") -> Iterator[str]:

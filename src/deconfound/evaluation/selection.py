@@ -45,6 +45,16 @@ def accuracy_floor(rule: Rule, grid: Sequence[Candidate], erm: Candidate) -> flo
     return erm.accuracy - rule.within if isinstance(rule, FairestWithin) else None
 
 
+def watched(rule: Rule, candidate: Candidate) -> tuple[str, float]:
+    """The name and value of the score that the rule reads."""
+    if isinstance(rule, AccuracyTolerance):
+        return "accuracy", candidate.drawn_accuracy
+    name = "accuracy"
+    if isinstance(rule, Best):
+        name = rule.metric or ("auprc" if "auprc" in candidate.balanced else name)
+    return name, candidate.balanced[name]
+
+
 def choose(rule: Rule, grid: Sequence[Candidate], erm: Candidate) -> int:
     """A position in `grid`, which runs from the weakest intervention to the strongest."""
     floor = (accuracy_floor(rule, grid, erm) or 0) - _TIE
@@ -60,8 +70,7 @@ def choose(rule: Rule, grid: Sequence[Candidate], erm: Candidate) -> int:
 def _costs(rule: Best | Dto | FairestWithin, grid: dict[int, Candidate], erm: Candidate) -> dict[int, float]:
     if isinstance(rule, Dto):
         return dict(zip(grid, distances_to_utopia(rule, [*grid.values(), erm]), strict=False))
-    metric = rule.gap if isinstance(rule, FairestWithin) else rule.metric
-    name = metric or ("auprc" if "auprc" in erm.balanced else "accuracy")
+    name = rule.gap if isinstance(rule, FairestWithin) else watched(rule, erm)[0]
     return {index: abs(one.balanced[name]) if name in GAPS else -one.balanced[name] for index, one in grid.items()}
 
 

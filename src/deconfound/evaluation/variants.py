@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from deconfound.data.splits.split import Draw
 from deconfound.evaluation.scoring import Figures, Predicted, Scorer, VariantId
-from deconfound.evaluation.selection import Candidate, accuracy_floor, averaged, choose
-from deconfound.spec.select import AccuracyTolerance, Rule
+from deconfound.evaluation.selection import Candidate, accuracy_floor, averaged, choose, watched
+from deconfound.spec.select import Rule
 from deconfound.spec.split import Shift
 
 
@@ -70,22 +71,16 @@ def _select(
             grid = [averaged([candidates[VariantId(draw, method, label)] for draw in draws]) for label in labels]
             choice, floor = choose(rule, grid, erm), accuracy_floor(rule, grid, erm)
             chosen |= {VariantId(draw, method, labels[choice]) for draw in draws}
-            rows += [
-                {"method": method, "variant": label, **draw.columns(), "selected": index == choice}
-                | {
-                    "collapsed": candidates[VariantId(draw, method, label)].collapsed(
-                        candidates[VariantId(draw, "erm", "{}")]
-                    )
-                }
-                | {
-                    "rule": rule.kind,
-                    "accuracy": one.drawn_accuracy if isinstance(rule, AccuracyTolerance) else one.accuracy,
-                }
-                | {"accuracy_floor": floor}
-                for draw in draws
-                for index, (label, one) in enumerate(zip(labels, grid, strict=True))
-            ]
-    return pd.DataFrame(rows).astype({"alpha_train": float, "accuracy_floor": float}), chosen
+            for draw, (index, label) in product(draws, enumerate(labels)):
+                collapsed = candidates[VariantId(draw, method, label)].collapsed(
+                    candidates[VariantId(draw, "erm", "{}")]
+                )
+                metric, value = watched(rule, grid[index])
+                rows.append(
+                    {"method": method, "variant": label, **draw.columns(), "selected": index == choice}
+                    | {"collapsed": collapsed, "rule": rule.kind, "metric": metric, "value": value, "floor": floor}
+                )
+    return pd.DataFrame(rows).astype({"alpha_train": float, "floor": float}), chosen
 
 
 def _metrics_table(blocks: list[tuple[VariantId, str, float | None, Figures]], chosen: set[VariantId]) -> pd.DataFrame:

@@ -28,7 +28,7 @@ def draw(settings: list[Setting]) -> Iterator[Picture]:
         figure.suptitle(setting.title)
         style.legend(figure)
         caption = (
-            "The validation accuracy that each rule saw, with a line for each split and the weakest variant on the "
+            "The validation score that each rule saw, with a line for each split and the weakest variant on the "
             "left. Where a rule has a tolerance, the band is what it allows; it is darkest where all splits agree."
         )
         yield Picture(f"selection{setting.suffix}", caption, figure)
@@ -40,14 +40,14 @@ def _grid(panel: Axes, setting: Setting, method: str) -> None:
     rows = rows.assign(x=rows["variant"].map({variant: index for index, variant in enumerate(variants)}))
     splits = rows.groupby([name for name in Draw._fields[1:] if name in rows])
     for _, one in splits:
-        panel.plot(one["x"], one["accuracy"], color=colour, linewidth=0.7, alpha=0.6)
-        if not np.isnan(floor := one["accuracy_floor"].iloc[0]):
-            top = max(floor, rows["accuracy"].max())
+        panel.plot(one["x"], one["value"], color=colour, linewidth=0.7, alpha=0.6)
+        if not np.isnan(floor := one["floor"].iloc[0]):
+            top = max(floor, rows["value"].max())
             style.name(panel.axhspan(floor, top, color="grey", alpha=0.3 / len(splits), linewidth=0), "allowed")
     for column, marker, size in (("collapsed", "x", 3), ("selected", "o", 8)):
         if len(marked := rows[rows[column]]):
             style.name(
-                panel.plot(marked["x"], marked["accuracy"], marker, color="black", mfc="none", ms=size, mew=0.8)[0],
+                panel.plot(marked["x"], marked["value"], marker, color="black", mfc="none", ms=size, mew=0.8)[0],
                 column,
             )
     values = variant_settings(variants).astype(str)
@@ -59,5 +59,5 @@ def _grid(panel: Axes, setting: Setting, method: str) -> None:
     panel.set(
         title=f"{style.short(method)}: {rows['rule'].iloc[0]}",
         xlabel=", ".join(varying),
-        ylabel="validation accuracy",
+        ylabel=f"validation {rows['metric'].iloc[0]}",
     )

@@ -1,0 +1,44 @@
+# CPU by default. For CUDA: docker build --build-arg TORCH_INDEX= -t repro .
+ARG BASE=python:3.11.13-slim-bookworm
+FROM ${BASE}
+
+# Empty means pip's own index, whose torch for Linux is the CUDA build.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+
+ENV PATH=/opt/venv/bin:/usr/local/bin:/usr/bin:/bin
+WORKDIR /app
+
+COPY requirements.txt pyproject.toml README.md LICENSE ./
+RUN python3 -m venv /opt/venv \
+    && pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} "$(grep '^torch==' requirements.txt)" \
+    && pip install --no-cache-dir --constraint requirements.txt hatchling editables
+
+COPY src src
+COPY specs specs
+RUN pip install --no-cache-dir --no-build-isolation --constraint requirements.txt --editable . \
+    && python -m compileall -q src
+
+# Any user id works, with or without an account: torch, Ray and DVC get a name and a writable home from here.
+ENV HOME=/home/repro \
+    USER=repro \
+    LOGNAME=repro \
+    HF_HOME=/opt/cache/huggingface \
+    DECONFOUND_HOME=/opt/cache/deconfound \
+    DECONFOUND_IMAGE=1 \
+    DVC_NO_ANALYTICS=1 \
+    DVC_SITE_CACHE_DIR=/tmp/dvc \
+    RAY_USAGE_STATS_ENABLED=0
+
+COPY dvc.yaml params.yaml .dvcignore ./
+COPY .dvc/config .dvc/shift.json .dvc/
+COPY docker/entrypoint /usr/local/bin/entrypoint
+RUN deconfound fetch specs/quickstart.yaml \
+    && dvc config core.no_scm true \
+    && rm -rf /home/repro /tmp/dvc \
+    && useradd --uid 1000 --create-home repro \
+    && mkdir -p data results .deconfound \
+    && chmod -R a+rwX /app /opt/cache /home/repro
+
+USER 1000
+ENTRYPOINT ["entrypoint"]
+CMD ["--help"]

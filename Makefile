@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: install quickstart test lint docs requirements
+
+install: $(READY)
+
+$(READY): requirements.txt pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -r requirements.txt
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+quickstart: $(READY)
+	$(BIN)/deconfound run specs/quickstart.yaml
+
+test: $(READY)
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The files that are generated from the spec's models. A test fails when they are stale.
+docs: $(READY)
+	$(BIN)/deconfound schema > specs/schema.json
+	$(BIN)/python docs/spec_page.py > docs/spec.md
+
+# Run after `.venv/bin/pip install --upgrade -e '.[dev]'`. CUDA's packages differ by machine, so torch picks them.
+requirements:
+	{ head -n 1 requirements.txt; $(BIN)/python -m pip freeze --exclude-editable \
+		| sed -E '/^(nvidia|cuda|triton)/d; s/^torch[ =].*/torch==2.13.0/'; } > requirements.new
+	mv requirements.new requirements.txt

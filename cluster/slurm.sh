@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# One study on SLURM, with Apptainer: sbatch cluster/slurm.sh specs/dementia_ecf.yaml
+# Beforehand, on a node with a network, from the project's folder:
+#   apptainer build repro.sif docker-daemon://repro:latest
+#   apptainer exec --env "HF_HOME=$PWD/.deconfound/hub,DECONFOUND_HOME=$PWD/.deconfound/home" repro.sif \
+#       deconfound fetch specs/dementia_ecf.yaml
+# If the time limit ends the job, submit it again: it resumes.
+#SBATCH --job-name=deconfound
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --cpus-per-task=8
+#SBATCH --gpus-per-node=2
+#SBATCH --time=24:00:00
+set -euo pipefail
+
+mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
+port=$((20000 + SLURM_JOB_ID % 10000))
+address="${nodes[0]}:$port"
+
+# Other users share these machines, so every Ray process of the job needs this token.
+export RAY_AUTH_MODE=token
+RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
+export RAY_AUTH_TOKEN
+
+image=(apptainer exec --nv --bind "$PWD"
+    --env "HF_HOME=$PWD/.deconfound/hub,DECONFOUND_HOME=$PWD/.deconfound/home" "${IMAGE:-repro.sif}")
+start=("${image[@]}" ray start --block --temp-dir "/tmp/ray$SLURM_JOB_ID"
+    --num-cpus "$SLURM_CPUS_PER_TASK" --num-gpus "$SLURM_GPUS_ON_NODE")
+
+trap 'kill $(jobs -p) 2> /dev/null || true' EXIT
+srun --nodes=1 --ntasks=1 --nodelist="${nodes[0]}" "${start[@]}" --head --port "$port" --include-dashboard=false &
+for _ in $(seq 60); do
+    "${image[@]}" ray health-check --address "$address" 2> /dev/null && break
+    sleep 2
+done
+for node in "${nodes[@]:1}"; do
+    srun --nodes=1 --ntasks=1 --nodelist="$node" "${start[@]}" --address "$address" &
+done
+
+# The batch script runs on the first node, beside the head.
+"${image[@]}" deconfound run "$@" --address "$address"

@@ -1,0 +1,58 @@
+vars:
+  - deconfound: PATH="$PATH:.venv/bin" deconfound
+
+stages:
+  # Takes seconds, and runs after any edit. Its files change only if the edit touches this study, and the two
+  # stages below depend on nothing else.
+  pin:
+    foreach: ${studies}
+    do:
+      cmd: ${deconfound} pin params.yaml ${key} --out pipeline/${key}
+      params:
+        - studies.${key}
+      deps:
+        - specs
+        - src/deconfound
+        - ${item.spec}
+        - ${item.data}
+      outs:
+        - pipeline/${key}/spec.json
+        - pipeline/${key}/split.json
+        - pipeline/${key}/run.json
+
+  split:
+    foreach: ${studies}
+    do:
+      cmd: ${deconfound} split pipeline/${key}/spec.json --out pipeline/${key}
+      deps:
+        - pipeline/${key}/split.json
+      outs:
+        - pipeline/${key}/splits.parquet
+
+  # DVC deletes these outputs before each run. The trial cache, .deconfound, is not among them.
+  run:
+    foreach: ${studies}
+    do:
+      cmd: ${deconfound} run pipeline/${key}/spec.json --splits pipeline/${key} --out results/${key}
+      deps:
+        - pipeline/${key}/spec.json
+        - pipeline/${key}/run.json
+        - pipeline/${key}/splits.parquet
+      outs:
+        - results/${key}/manifest.json
+        - results/${key}/metrics.csv
+        - results/${key}/selection.csv
+        - results/${key}/splits.parquet
+        - results/${key}/predictions.parquet
+        - results/${key}/diagnostics.parquet
+        - results/${key}/report.html
+        - results/${key}/figures
+        - results/${key}/tables
+      metrics:
+        - results/${key}/summary.json
+      plots:
+        - results/${key}/plot.csv:
+            template: .dvc/shift.json
+            x: alpha_test
+            y: score
+            title: ${key}

@@ -1,0 +1,27 @@
+# The studies that `dvc repro` runs. Each has its spec, the file or folder where DVC watches its corpus, and
+# overrides, as in `set: {seeds: [0], training: {epochs: 2}}`.
+open: &open
+  quickstart: {spec: specs/quickstart.yaml, data: data, set: {}}
+  reviews_ecf: {spec: specs/public/reviews_ecf.yaml, data: data, set: {}}
+  reviews_dual_filter: {spec: specs/public/reviews_dual_filter.yaml, data: data, set: {}}
+  reviews_dfl: {spec: specs/public/reviews_dfl.yaml, data: data, set: {}}
+  reviews_all_methods: {spec: specs/public/reviews_all_methods.yaml, data: data, set: {}}
+  reviews_soup: {spec: specs/public/reviews_soup.yaml, data: data, set: {}}
+  reviews_source_gap: {spec: specs/public/reviews_source_gap.yaml, data: data, set: {}}
+
+papers: &papers
+  dementia_dual_filter: {spec: specs/dementia_dual_filter.yaml, data: data, set: {}}
+  dementia_ecf: {spec: specs/dementia_ecf.yaml, data: data, set: {}}
+  dementia_gender_gap: {spec: specs/dementia_gender_gap.yaml, data: data, set: {}}
+  dementia_gender_gap_fairberta: {spec: specs/dementia_gender_gap_fairberta.yaml, data: data, set: {}}
+  dementia_gender_gap_roberta: {spec: specs/dementia_gender_gap_roberta.yaml, data: data, set: {}}
+  adress_dual_filter: {spec: specs/adress_dual_filter.yaml, data: data, set: {}}
+  adress_ecf: {spec: specs/adress_ecf.yaml, data: data, set: {}}
+  adress_gender_gap: {spec: specs/adress_gender_gap.yaml, data: data, set: {}}
+  bios_dfl: {spec: specs/bios_dfl.yaml, data: data, set: {}}
+  bios_dfl_deberta: {spec: specs/bios_dfl_deberta.yaml, data: data, set: {}}
+  moji_dfl: {spec: specs/moji_dfl.yaml, data: data, set: {}}
+  moji_dfl_deberta: {spec: specs/moji_dfl_deberta.yaml, data: data, set: {}}
+
+# The switch: *open or *papers.
+studies: *open

@@ -1,0 +1,105 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from tests.support.corpora import notes
+from tests.support.studies import ROOT, write_spec
+
+PARAMS = """\
+open: &open
+  base: {spec: specs/study.yaml, data: data, set: {}}
+  child: {spec: specs/child.yaml, data: data, set: {split: {alpha_test: [1, 2]}}}
+studies: *open
+"""
+
+
+def shell(folder, line):
+    env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PYTHONPATH": str(folder / "src")}
+    env |= {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+    env["DVC_SITE_CACHE_DIR"] = str(folder.parent / "site")
+    done = subprocess.run(line, shell=True, cwd=folder, env=os.environ | env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def stages(output):
+    return set(re.findall(r"Running stage '((?:split|run)@\w+)'", output))
+
+
+def test_repro_reruns_only_what_changed_and_a_second_clone_pulls_the_same(tmp_path, tiny_model):
+    project = tmp_path / "project"
+    write_spec(project / "specs", tiny_model)
+    shutil.copytree(ROOT / "src", project / "src")
+    for name in (
+        "dvc.yaml",
+        ".dvcignore",
+        ".gitignore",
+        ".dvc/config",
+        ".dvc/.gitignore",
+        ".dvc/shift.json",
+        "data/README.md",
+    ):
+        (project / name).parent.mkdir(exist_ok=True)
+        shutil.copy(ROOT / name, project / name)
+    (project / "specs/notes.csv").rename(project / "data/notes.csv")
+    (project / "specs/study.yaml").write_text(
+        (project / "specs/study.yaml").read_text().replace("notes.csv", "../data/notes.csv")
+    )
+    (project / "specs/child.yaml").write_text("extends: study.yaml\n")
+    (project / "params.yaml").write_text(PARAMS)
+    shell(project, f"git init -q && dvc remote add -d store {tmp_path}/remote && git add -A && git commit -qm start")
+
+    assert stages(shell(project, "dvc repro")) == {"split@base", "split@child", "run@base", "run@child"}
+    assert "Running stage" not in shell(project, "dvc repro")
+    shell(project, "git add -A && git commit -qm results && dvc push && dvc plots show")
+    assert "alpha_test" in (project / "dvc_plots/index.html").read_text()
+
+    shell(project, f"git clone -q . {tmp_path}/clone")
+    shell(tmp_path / "clone", "dvc pull")
+    for name in ("pipeline/base/splits.parquet", "results/child/metrics.csv", "results/child/report.html"):
+        assert (tmp_path / "clone" / name).read_bytes() == (project / name).read_bytes()
+    pushed = [path for path in (tmp_path / "remote").rglob("*") if path.is_file()]
+    assert len(pushed) > 20
+    for path in pushed:
+        content = pd.read_parquet(path).to_csv().encode() if path.read_bytes()[:4] == b"PAR1" else path.read_bytes()
+        assert not any(text.encode() in content for text in notes()["note"])
+
+    # A method that neither study uses, and an override of one study.
+    with (project / "src/deconfound/methods/jtt.py").open("a") as stream:
+        stream.write("EDITED = True\n")
+    output = shell(project, "dvc exp run -S 'studies.child.set.split.alpha_test=[1]'")
+    assert stages(output) == {"run@child"}
+    assert "0 fits trained" in output
+    assert list(json.loads(shell(project, "dvc metrics diff --json --all"))) == [
+        "results/base/summary.json",
+        "results/child/summary.json",
+    ]
+
+
+def test_pin_notices_a_parent_spec_the_data_and_a_method(tmp_path, tiny_model, monkeypatch):
+    from deconfound.commands.stages import pin
+    from deconfound.sweep import code
+
+    parent = write_spec(tmp_path / "specs", tiny_model)
+    (tmp_path / "specs/child.yaml").write_text("extends: study.yaml\n")
+    (tmp_path / "params.yaml").write_text(PARAMS)
+    monkeypatch.setattr(code, "PACKAGE", shutil.copytree(code.PACKAGE, tmp_path / "source"))
+
+    def pinned():
+        pin(tmp_path / "params.yaml", "child", tmp_path / "pinned")
+        return {path.name: path.read_text() for path in (tmp_path / "pinned").iterdir()}
+
+    for path, old, new, changed in [
+        (parent, '"epochs": 2', '"epochs": 3', ["spec.json"]),
+        (tmp_path / "specs/notes.csv", "battery", "screen", ["split.json"]),
+        (code.PACKAGE / "methods/erm.py", "plain", "simple", ["run.json"]),
+    ]:
+        before = pinned()
+        path.write_text(path.read_text().replace(old, new))
+        assert [name for name, text in pinned().items() if text != before[name]] == changed

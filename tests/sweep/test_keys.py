@@ -1,0 +1,120 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from deconfound import InputError, load_spec
+from deconfound.study import prepare
+from deconfound.sweep import code
+from deconfound.sweep.plan import plan_trials
+from deconfound.sweep.store import Outcome, Predictions, Store
+from deconfound.sweep.weights import SavedFit
+from tests.support.corpora import notes
+from tests.support.models import save_model
+from tests.support.studies import fill_store, planned, write_spec
+
+METHODS = [{"kind": "dual_filter", "top_percent": 5}, {"kind": "dfl", "gamma": [1, 2], "temperature": 1}]
+
+
+def keys(path, *overrides):
+    pieces = planned(load_spec(path, overrides))[2]
+    return {
+        kind: {piece.key for piece in pieces if piece.settings.kind == kind} for kind in ("erm", "dual_filter", "dfl")
+    }
+
+
+def test_what_does_not_change_a_result_does_not_change_a_key(tmp_path, tiny_model):
+    before = keys(write_spec(tmp_path / "a", tiny_model, methods=METHODS))
+    moved = write_spec(tmp_path / "b", shutil.copytree(tiny_model, tmp_path / "copy"), methods=METHODS)
+    assert keys(moved, "name=x", "split.alpha_test=9", "methods.dfl.select={kind: dto}", "methods.dfl.name=y") == before
+    assert all(before[kind] < found for kind, found in keys(moved, "seeds=[1, 0]", "split.alpha_train=[1, 3]").items())
+
+
+@pytest.mark.parametrize(
+    "change", ["training.weight_decay=0", "model.max_length=8", "split.train=64", "seeds=[1]", "text", "weights"]
+)
+def test_what_changes_a_result_changes_every_key(tmp_path, tiny_model, change):
+    before, table = keys(write_spec(tmp_path / "a", tiny_model, methods=METHODS)), notes()
+    model = save_model(tmp_path / "other", "roberta") if change == "weights" else tiny_model
+    table["note"] += " so" * (change == "text")
+    after = keys(write_spec(tmp_path / "b", model, table, methods=METHODS), *[change] * ("=" in change))
+    assert not any(before[kind] & after[kind] for kind in before)
+
+
+@pytest.mark.parametrize(
+    ("file", "retrained"),
+    [
+        ("report/figures/pareto.py", []),
+        ("evaluation/counts.py", []),
+        ("methods/dfl.py", ["dfl"]),
+        ("model/masks.py", ["dual_filter"]),
+        ("model/judges.py", ["erm", "dual_filter", "dfl"]),
+        ("model/vocabulary.py", ["erm", "dual_filter", "dfl"]),
+    ],
+)
+def test_editing_source_retrains_only_what_it_computes(tmp_path, tiny_model, monkeypatch, file, retrained):
+    path = write_spec(tmp_path, tiny_model, methods=METHODS)
+    before = keys(path)
+    monkeypatch.setattr(code, "PACKAGE", shutil.copytree(code.PACKAGE, tmp_path / "source"))
+    with (code.PACKAGE / file).open("a") as stream:
+        stream.write("EDITED = True\n")
+    assert [kind for kind, found in keys(path).items() if found != before[kind]] == retrained
+
+
+def test_the_task_fit_is_shared_and_each_dfl_point_is_a_trial(tmp_path, tiny_model):
+    path = write_spec(
+        tmp_path, tiny_model, methods=[*METHODS, METHODS[1] | {"name": "again", "select": {"kind": "dto"}}]
+    )
+    assert [len(trial.pieces) for trial in plan_trials(planned(load_spec(path))[2])] == [4, 1, 1]
+    assert fill_store(load_spec(path, ["methods=[]"]), tmp_path / "cache") == 1
+    assert (
+        fill_store(
+            load_spec(path, ["methods=[{kind: dual_filter, top_percent: 5}, {kind: leace}]"]), tmp_path / "cache"
+        )
+        == 1
+    )
+
+
+def test_a_damaged_piece_is_missing(tmp_path):
+    found = Predictions(np.arange(50), np.linspace(0, 1, 50))
+    content, store = Outcome(found, found, []).to_bytes(), Store(tmp_path)
+    store.put("a", content)
+    np.testing.assert_array_equal(store.get("a").test, found)
+    flipped = content[:-400] + bytes([content[-400] ^ 1]) + content[-399:]
+    for damaged in (flipped, *(content[:length] for length in range(0, len(content), 97))):
+        store.put("a", damaged)
+        assert store.get("a") is None
+
+
+def test_the_weights_cache_survives_damage_and_keeps_to_its_limit(tmp_path, monkeypatch):
+    monkeypatch.setenv("DECONFOUND_WEIGHTS_GB", str(30_000 / 1024**3))
+    fits = [SavedFit(tmp_path / f"{index}.pt", lambda: None) for index in range(3)]
+    for fit in fits:
+        fit.save({"kept": "x" * 10_000})
+    assert sum(fit.load() is not None for fit in fits) == 2
+    fits[2].path.write_bytes(fits[2].path.read_bytes()[:5000])
+    assert fits[2].load() is None
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["data.label=why"], "--set data.label: .*no column 'why'"),
+        (["model.name=./absent"], "no folder"),
+        (["model.max_length=65"], "at most 64 tokens"),
+        (["methods=[{kind: ecf, depth: 4}]"], "depths 0 to 3"),
+        (["split={kind: holdout}", "methods=[{kind: reweight}]"], "methods.reweight: .*Fill them in"),
+        (["methods=[{kind: dfl, select: {metric: tpr_gap_pearson}}]"], "not defined for 2 classes"),
+        (["resources.threads_per_trial=1000"], "cores here"),
+        (["model.name=electra", "methods=[{kind: dual_filter}]"], "'electra' models are not known"),
+    ],
+)
+def test_a_study_that_cannot_run_is_refused_before_training(tmp_path, tiny_model, monkeypatch, overrides, message):
+    monkeypatch.chdir(tmp_path)
+    save_model(tmp_path / "electra", "electra")
+    table = notes().astype({"z": object})
+    table.loc[0, "z"] = ""
+    spec = load_spec(write_spec(tmp_path, tiny_model, table), overrides)
+    with pytest.raises(InputError, match=message), spec.located():
+        planned(spec)
+    assert prepare(load_spec(tmp_path / "study.yaml")).notes() == ["1 rows are left out: empty confounder."]

@@ -1,0 +1,63 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from deconfound import load_spec
+from deconfound.model.classifier import Classifier
+from deconfound.sweep.machine import machine_for
+from tests.support.fits import random_rows
+from tests.support.models import build_model, save_model
+from tests.support.studies import ROOT, fill_store, planned, write_spec
+
+EXAMPLE = (ROOT / "examples/smoothing.py").read_text()
+
+
+def with_plugin(folder, model, source):
+    path = write_spec(folder, model, plugins=["mine.py"], methods=[{"kind": "smoothing", "epsilon": [0.2, 0.6]}])
+    (folder / "mine.py").write_text(source)
+    return load_spec(path)
+
+
+def test_a_plugin_is_cached_by_its_source(tmp_path, tiny_model):
+    sources = [EXAMPLE, EXAMPLE, EXAMPLE.replace("argmax", "argmin")]
+    assert [fill_store(with_plugin(tmp_path, tiny_model, source), tmp_path / "cache") for source in sources] == [
+        3,
+        0,
+        2,
+    ]
+    assert [point.epsilon for point in load_spec(ROOT / "examples/smoothing.yaml").methods[1].grid(2)] == [0.2, 0.6]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("    commonest =", "    raise torch.OutOfMemoryError\n    commonest =", "lower training.batch_size"),
+        ("yield context.variant(settings, fit.classifier)", "yield fit", "must yield"),
+        ("for settings in grid:", "for settings in grid[:0]:", "yielded no variant"),
+    ],
+)
+def test_a_failure_names_its_remedy(tmp_path, tiny_model, old, new, message):
+    with pytest.raises(AssertionError, match=message):
+        fill_store(with_plugin(tmp_path, tiny_model, EXAMPLE.replace(old, new)), tmp_path / "cache")
+
+
+@pytest.mark.parametrize(
+    ("model_type", "device", "has_bf16", "expected"),
+    [
+        ("bert", "cuda", True, "bf16"),
+        ("bert", "cuda", False, "float32"),
+        ("bert", "cpu", True, "float32"),
+        ("deberta", "cuda", True, "float32"),
+    ],
+)
+def test_bf16_is_used_only_where_it_is_fast_and_safe(tmp_path, model_type, device, has_bf16, expected):
+    inputs, machine, _ = planned(load_spec(write_spec(tmp_path, save_model(tmp_path / "model", model_type))))
+    assert machine_for(inputs, replace(machine.worker, device=device, has_bf16=has_bf16), 1).precision == expected
+
+
+def test_autocast_gives_float32_logits_near_the_exact_ones():
+    exact, fast = (Classifier(build_model(), bf16).predict(random_rows()).logits for bf16 in (False, True))
+    assert torch.tensor(fast).dtype == torch.float32
+    assert 0 < np.abs(exact - fast).max() < 0.05
