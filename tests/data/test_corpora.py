@@ -28,7 +28,8 @@ def test_reviews_has_the_published_cells():
 
 
 def test_a_transcript_keeps_fillers_and_repeats_and_loses_codes():
-    speech = "&-uh the boy [/] boy &=laughs xxx (.) <is a> [//] is\n\tgetting cookie_jar [* s:r] +... \x151_2\x15\n*PAR:\toh@i"
+    speech = "&-uh the boy [/] boy &=laughs xxx (.) <is a> [//] is\n"
+    speech += "\tgetting cookie_jar [* s:r] +... \x151_2\x15\n*PAR:\toh@i"
     found = parse_transcript(corpora.transcript(speech), "PAR", "a.cha")
     assert found.text == "uh the boy boy is a is getting cookie jar . oh ."
     assert (found.fields["sex"], found.fields["group"]) == ("female", "Control")
@@ -80,7 +81,8 @@ def test_chat_joins_a_table_to_the_headers(tmp_path):
     for name, sex in (("a", "male"), ("b", "female"), ("c", "male")):
         (tmp_path / f"{name}.cha").write_text(corpora.transcript(f"words of {name}", sex))
     (tmp_path / "labels.csv").write_text("file,ill\nB.cha,1\na,0\n")
-    data = f"data={{kind: chat, path: {tmp_path}, table: {tmp_path}/labels.csv, label: ill, positive: {{confounder: female}}}}"
+    paths = f"path: {tmp_path}, table: {tmp_path}/labels.csv"
+    data = f"data={{kind: chat, {paths}, label: ill, positive: {{confounder: female}}}}"
     corpus = read_corpus(load_spec("quickstart", [data]))
     assert (corpus.label.tolist(), corpus.confounder.tolist(), corpus.left_out) == ([0, 1], [0, 1], {"empty label": 1})
 

@@ -130,7 +130,11 @@ def test_five_classes_and_four_groups_on_cebab(tmp_path):
 
 def test_run_study_works_twice_in_a_notebook(tmp_path, tiny_model):
     write_spec(tmp_path, tiny_model)
-    source = "import deconfound\nr = deconfound.run_study(deconfound.load_spec('study.yaml', ['seeds={}']), quiet=True)\nprint(r.trained, type(r.metrics).__name__)"
+    source = (
+        "import deconfound\n"
+        "results = deconfound.run_study(deconfound.load_spec('study.yaml', ['seeds={}']), quiet=True)\n"
+        "print(results.trained, type(results.metrics).__name__)"
+    )
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source.format(seed)) for seed in (0, 1)])
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     assert [[output.get("text") for output in cell.outputs] for cell in notebook.cells] == [["1 DataFrame\n"]] * 2

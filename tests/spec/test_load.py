@@ -72,7 +72,8 @@ def test_limits_on_aliases_size_and_chains(load, tmp_path):
 
 def test_scalars_follow_yaml_1_2(load):
     spec = load(
-        "data: {path: a.csv, text: t, label: no, confounder: z, keep: {c: [007, 2020-01-01, 3]}}\ntraining: {learning_rate: 2e-5}"
+        "data: {path: a.csv, text: t, label: no, confounder: z, keep: {c: [007, 2020-01-01, 3]}}\n"
+        "training: {learning_rate: 2e-5}"
     )
     assert (spec.training.learning_rate, spec.data.label) == (2e-5, "no")
     assert spec.data.keep == {"c": ["007", "2020-01-01", "3"]}
@@ -95,7 +96,8 @@ def test_extends_merges_mappings_and_replaces_lists_and_kinds(load, tmp_path):
 
 def test_set_replaces_whole_values_and_reaches_methods_by_name(load, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path.parent)
-    text = "data: {path: a.csv, text: t, label: y, confounder: z}\ntraining: {epochs: 9}\nmethods: [{kind: dfl, name: blind}]"
+    text = "data: {path: a.csv, text: t, label: y, confounder: z}\n"
+    text += "training: {epochs: 9}\nmethods: [{kind: dfl, name: blind}]"
     spec = load(
         text,
         "training={batch_size: 2}",

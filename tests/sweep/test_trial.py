@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from deconfound import load_spec
+from deconfound import InputError, load_spec
 from deconfound.model.classifier import Classifier
 from deconfound.sweep.machine import machine_for
 from tests.support.fits import random_rows
@@ -28,6 +28,20 @@ def test_a_plugin_is_cached_by_its_source(tmp_path, tiny_model):
         2,
     ]
     assert [point.epsilon for point in load_spec(ROOT / "examples/smoothing.yaml").methods[1].grid(2)] == [0.2, 0.6]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("epsilon: float", "grid: float", "already has 'grid'"),
+        ("def run(", "def go(", "must define"),
+        ("import torch", "import absent", r"mine\.py:3: ModuleNotFoundError"),
+        ('"smoothing"', '"erm"', "is taken"),
+    ],
+)
+def test_a_wrong_plugin_is_a_spec_error(tmp_path, tiny_model, old, new, message):
+    with pytest.raises(InputError, match=message):
+        with_plugin(tmp_path, tiny_model, EXAMPLE.replace(old, new))
 
 
 @pytest.mark.parametrize(

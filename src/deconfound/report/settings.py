@@ -68,21 +68,21 @@ class Setting:
         return method + " †" * bool(self.collapsed(method))
 
     @cached_property
-    def tested(self) -> pd.DataFrame:
-        """Every variant's test metrics as the papers take them: under `shift`, at 1 / alpha_train."""
+    def _tested(self) -> pd.DataFrame:
         rows = self.rows(self.study.metrics)
-        rows = rows[rows["split"] == "test"]
-        if not (self.study.shift and self.alpha):
-            return rows
-        balanced_only = rows["metric"].isin(["independence", "parity_gap"])
-        return rows[balanced_only | (rows["alpha_test"] == self.study.shift.reciprocal(self.alpha))]
+        return rows[rows["split"] == "test"]
 
-    def curve(self, method: str, name: str) -> pd.DataFrame:
-        """A row a variant: the `mean` and `sd` over splits of a test metric or a diagnostic, and its settings."""
+    def curve(self, method: str, name: str, alpha_test: float | None = None) -> pd.DataFrame:
+        """A row a variant: the `mean` and `sd` over splits of a test metric or a diagnostic, and its settings.
+
+        Under `shift`, a metric is at `alpha_test`, by default the masking paper's 1 / alpha_train.
+        """
         diagnostics = self.rows(self.study.diagnostics, method)
         rows = diagnostics[diagnostics["diagnostic"] == name]
         if rows.empty:
-            rows = self.tested[(self.tested["method"] == method) & (self.tested["metric"] == name)]
+            rows = self._tested[(self._tested["method"] == method) & (self._tested["metric"] == name)]
+            if self.study.shift and self.alpha and name not in ("independence", "parity_gap"):
+                rows = rows[rows["alpha_test"] == (alpha_test or self.study.shift.reciprocal(self.alpha))]
         values = rows.groupby("variant", sort=False)["value"].agg(mean="mean", sd="std")
         values = values.reindex(self.rows(self.study.selection, method)["variant"].unique())
         return values.join(variant_settings(values.index))

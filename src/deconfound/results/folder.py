@@ -16,7 +16,7 @@ from deconfound.files import is_mount, require_writable
 from deconfound.results import manifest
 from deconfound.results.splits_file import is_splits_file
 
-# What a run writes, beside figures/ and tables/, in which it owns the files that its last report listed.
+# Lists the figures and tables that a report wrote. The next one removes those, and keeps any others.
 INDEX = "tables/index.txt"
 _STAGING = ".deconfound-staging"
 
@@ -79,11 +79,11 @@ def _replace(folder: Path, staging: Path, in_place: bool) -> None:
             link_or_copy(folder / name, staging / name)
         if _exchange(staging, folder):
             return
+    for name in outdated:
+        (folder / name).unlink()
     for name in sorted(new, key=lambda name: name.name == manifest.NAME):
         (folder / name).parent.mkdir(exist_ok=True)
         shutil.move(staging / name, folder / name)
-    for name in outdated:
-        (folder / name).unlink()
 
 
 def link_or_copy(source: Path, target: Path) -> None:

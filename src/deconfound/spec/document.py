@@ -47,6 +47,10 @@ class Node:
         child = self.child(key)
         return self if child is None else child.nearest(rest) if rest else child
 
+    def at(self, dotted: str) -> str:
+        """How an error about this key starts."""
+        return self.place if not dotted or self.place == f"--set {dotted}" else f"{self.place}: {dotted}"
+
     def with_child(self, key: str, child: "Node") -> "Node":
         return replace(self, value={**self.value, key: child})
 

@@ -30,7 +30,7 @@ def explain(error: ValidationError, document: Node, models: Iterable[type[BaseMo
         dotted = ".".join(keys)
         if dotted not in lines:
             cause = _cause(details, trail, roots)
-            lines[dotted] = f"{trail[-1][1].place}: {dotted + ': ' if dotted else ''}{cause}"
+            lines[dotted] = f"{trail[-1][1].at(dotted)}: {cause}"
     shown = list(lines.values())[:MAX_LINES]
     if len(lines) > MAX_LINES:
         shown.append(f"... and {len(lines) - MAX_LINES} more.")

@@ -67,7 +67,7 @@ def grid_default(*values: Any, **constraints: Any) -> Any:
 class MethodEntry(Section):
     """An item of `methods`. Each kind has a subclass with its settings as lists."""
 
-    point: ClassVar[type[MethodSettings]] = MethodSettings
+    settings_type: ClassVar[type[MethodSettings]] = MethodSettings
 
     kind: str
     """The method."""
@@ -82,16 +82,16 @@ class MethodEntry(Section):
 
     @model_validator(mode="after")
     def _valid_grid(self) -> Self:
-        size = math.prod(len(getattr(self, name)) for name in self.point.model_fields)
+        size = math.prod(len(getattr(self, name)) for name in self.settings_type.model_fields)
         if size > MAX_GRID:
             raise ValueError(f"this grid has {size:,} points, and the limit is {MAX_GRID:,}. Shorten a list")
         self._points()
         return self
 
     def _points(self) -> list[MethodSettings]:
-        names = list(self.point.model_fields)
+        names = list(self.settings_type.model_fields)
         combinations = itertools.product(*(getattr(self, name) for name in names))
-        return [self.point(**dict(zip(names, values, strict=True))) for values in combinations]
+        return [self.settings_type(**dict(zip(names, values, strict=True))) for values in combinations]
 
     def grid(self, layers: int) -> list[MethodSettings]:
         """Every distinct point, the weakest intervention first."""
@@ -99,7 +99,7 @@ class MethodEntry(Section):
         return sorted(points.values(), key=lambda point: point.intervention())
 
     def rule(self) -> Rule:
-        return self.select or self.point.default_rule(self._points())
+        return self.select or self.settings_type.default_rule(self._points())
 
 
 class PluginEntry(MethodEntry):
@@ -120,5 +120,5 @@ def entry_model(point: type[MethodSettings]) -> type[MethodEntry]:
             Field(values, description=field.description, validate_default=True),
         )
     model = create_model(point.__name__, __base__=MethodEntry, __doc__=point.__doc__, **fields)
-    model.point = point
+    model.settings_type = point
     return model

@@ -60,6 +60,7 @@ class Plugin:
                 "and a function `run(grid, context)`. docs/extending.md has an example."
             )
         settings = found.pop()
-        if taken := sorted(settings.model_fields.keys() & MethodEntry.model_fields.keys()):
+        reserved = {*MethodEntry.model_fields, *dir(MethodEntry), *dir(MethodSettings)}
+        if taken := sorted(settings.model_fields.keys() & reserved):
             raise InputError(f"{self.path}: every method already has {listed(taken)}. Rename the setting.")
         return settings

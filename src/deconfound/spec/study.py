@@ -156,5 +156,5 @@ class Spec(Section):
         except InputError as error:
             if error.key is None:
                 raise
-            place = f"{self._document.nearest(error.key).place}: " if self._document else ""
-            raise InputError(f"{place}{error.key}: {error}") from None
+            where = self._document.nearest(error.key).at(error.key) if self._document else error.key
+            raise InputError(f"{where}: {error}") from None

@@ -180,6 +180,7 @@ class _Relay(tune.Callback):
     def __init__(self, receive: Callable[[int, Event], None], machine: Machine) -> None:
         self.receive, self.machine = receive, machine
         self.checked = self.feasible = time.monotonic()
+        self.error: Exception | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its callbacks, for a restore that is never asked for
@@ -187,9 +188,14 @@ class _Relay(tune.Callback):
     def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **_: Any) -> None:
         # Taken out of the result, so that Tune neither keeps nor logs the arrays.
         if event := result.pop("event", None):
-            self.receive(trial.config["index"], event)
+            try:
+                self.receive(trial.config["index"], event)
+            except OSError as error:  # raised from here, Tune would turn it into a traceback in a string
+                self.error = error
 
     def on_step_end(self, iteration: int, trials: list[Any], **_: Any) -> None:
+        if self.error:
+            raise self.error
         if (now := time.monotonic()) - self.checked > 10:
             self.checked = now
             if _fits_a_node(self.machine.threads, self.machine.gpus):

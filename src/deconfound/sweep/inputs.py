@@ -43,7 +43,7 @@ def checked_inputs(spec: Spec, corpus: Corpus, splits: Splits, checkpoint: Check
 def _check_method(
     entry: MethodEntry, grid: list[MethodSettings], corpus: Corpus, splits: Splits, checkpoint: Checkpoint
 ) -> None:
-    if entry.point.masks_weights and checkpoint.model_type not in ARCHITECTURES:
+    if entry.settings_type.masks_weights and checkpoint.model_type not in ARCHITECTURES:
         raise InputError(
             f"the weight matrices of {checkpoint.model_type!r} models are not known. Remove this method, or use "
             f"one of {listed(ARCHITECTURES)}."

@@ -1,5 +1,6 @@
 """Carries out one order: runs its methods, and hands over each piece as it finishes."""
 
+import gc
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -96,8 +97,10 @@ def run_order(order: Order, materials: Materials, emit: Callable[[Event], None])
                 emit(PieceDone(key, bench.outcome(variant).to_bytes()))
         except Exception as error:
             emit(_failure(error, f"{job.kind}: "))
+    # The worker is reused, and other trials may share its GPU.
     del bench
-    torch.cuda.empty_cache()  # other trials may share the GPU
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def _require_planned_worker(order: Order) -> None:

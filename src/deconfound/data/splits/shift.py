@@ -1,5 +1,6 @@
 """The `shift` protocol: training and validation at each `alpha_train`, and one test pool a seed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -100,22 +101,24 @@ def _shortage(protocol: Shift, pools: dict[int, Pools]) -> _Shortage | None:
     return None
 
 
-def largest_fit(corpus: Corpus, protocol: Shift, seeds: list[int]) -> Shift | None:
-    """The protocol with its three sizes scaled down together until every seed's cells suffice.
+def largest_fit(corpus: Corpus, protocol: Shift, seeds: list[int], shrink: Sequence[str] = PARTS) -> Shift | None:
+    """The protocol with the sizes named in `shrink` scaled down together, until every seed's cells suffice.
 
     The division follows the proportions of the sizes, so it is their sum that a cell limits.
     """
     totals = np.bincount(corpus.cell[corpus.cell != MISSING], minlength=4)
     demand = np.max([np.ravel(protocol.probabilities(alpha)) for alpha in protocol.alpha_train], axis=0)
-    sizes = np.array([protocol.train, protocol.validation, protocol.test])
-    scale = min(1.0, float((totals / demand).min() / sizes.sum()))
-    while True:
-        smaller = protocol.model_copy(update=dict(zip(PARTS, map(int, sizes * scale), strict=True)))
+    sizes = {name: getattr(protocol, name) for name in shrink}
+    room = (totals / demand).min() - sum(getattr(protocol, name) for name in PARTS if name not in shrink)
+    scale = min(1.0, room / sum(sizes.values()))
+    for _ in range(100):
+        smaller = protocol.model_copy(update={name: max(0, int(size * scale)) for name, size in sizes.items()})
         if not all(wanted.all() for alpha in smaller.alpha_train for wanted in _wanted(smaller, alpha)):
-            return None
+            break
         if not _shortage(smaller, {seed: _pools(corpus, smaller, seed) for seed in seeds}):
             return smaller
         scale *= 0.98
+    return None
 
 
 def _too_small(corpus: Corpus, protocol: Shift, seeds: list[int], shortage: _Shortage) -> InputError:
@@ -123,9 +126,12 @@ def _too_small(corpus: Corpus, protocol: Shift, seeds: list[int], shortage: _Sho
     remedy = f"Give {name} a larger share of the three sizes, or add units to that cell."
     if shortage.available and not protocol.replace:
         remedy = "Set `replace: true` to repeat training rows."
-        if fit := largest_fit(corpus, protocol, seeds):
+        fit = largest_fit(corpus, protocol, seeds, ["train"])
+        if fit is None or fit.train < fit.validation:
+            fit = largest_fit(corpus, protocol, seeds) or fit
+        if fit:
             remedy = (
-                f"The largest sizes that fit, in these proportions, are train: {fit.train}, validation: "
+                f"The largest sizes that fit are train: {fit.train}, validation: "
                 f"{fit.validation}, test: {fit.test}. Or set `replace: true` to repeat training rows."
             )
     return InputError(

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from deconfound.report.figures import style
+from deconfound.report.figures.dfl_grid import distinct_grids
 from deconfound.report.figures.style import Picture
 from deconfound.report.settings import Setting, series
 
 
 def draw(settings: list[Setting]) -> Iterator[Picture]:
     study = settings[0].study
-    methods = study.methods_of("dfl")
+    methods = distinct_grids(study)
     if not methods or not (study.diagnostics["diagnostic"] == "compression").any():
         return
     figure, panels = style.panels(settings, "gamma", "compression of z")
@@ -24,7 +25,7 @@ def draw(settings: list[Setting]) -> Iterator[Picture]:
                     [gammas.index(gamma) for gamma in points["gamma"]],
                     style.DASHES[index % len(style.DASHES)],
                 )
-                name = f"{method} {label} (t = {points['temperature'].iloc[0]:g})"
+                name = f"{method} {label}".strip() + f" (t = {points['temperature'].iloc[0]:g})"
                 style.band(panel, x, points, name, linestyle=dashes, **style.look(study, method))
                 style.name(
                     panel.plot(x, permuted[points.index], color="grey", marker="_", linewidth=0.6)[0],

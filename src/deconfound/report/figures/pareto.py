@@ -1,6 +1,7 @@
 """Accuracy against gap, with the Pareto front."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -36,9 +37,8 @@ def draw(settings: list[Setting]) -> Iterator[Picture]:
             if not setting.collapsed(method):
                 sound.append((gap.mean, accuracy.mean))
         if best := front(sound):
-            (line,) = panel.step(
-                *zip(*best, strict=True), where="post", color="grey", linestyle="--", linewidth=1, zorder=0
-            )
+            rings: dict[str, Any] = {"marker": "o", "markersize": 13, "mfc": "none", "linestyle": "--", "linewidth": 1}
+            (line,) = panel.step(*zip(*best, strict=True), where="post", color="grey", zorder=0, **rings)
             style.name(line, "Pareto front")
         panel.set_xlim(left=0)
     style.legend(figure)

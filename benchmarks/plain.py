@@ -1,0 +1,124 @@
+"""ECF and Dual Filter as a careful transformers script would do them. Run by compare.py.
+
+It pads to the batch, uses the default AdamW, trains each fit once, sorts the scores once, and copies the model
+for each mask. It uses nothing from deconfound.
+"""
+
+import copy
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.metrics import average_precision_score, roc_auc_score
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+TRACKED = re.compile(r"word_embeddings|classifier\.weight|layer\.\d+\..*(query|key|value|dense)\.weight")
+
+
+def batches(tokenizer, texts, size):
+    return [
+        tokenizer(texts[start : start + size], padding=True, truncation=True, max_length=64, return_tensors="pt")
+        for start in range(0, len(texts), size)
+    ]
+
+
+@torch.no_grad()
+def predict(model, encoded):
+    model.eval()
+    return torch.cat([model(**batch).logits.softmax(1)[:, 1] for batch in encoded]).numpy()
+
+
+def train(model, tokenizer, rows, validation, target, judge, track):
+    """Returns the change scores, and leaves the model at its best epoch."""
+    optimiser = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], 3e-4)
+    tracked = {name: w for name, w in model.named_parameters() if track and w.requires_grad and TRACKED.search(name)}
+    totals = {name: torch.zeros_like(weight) for name, weight in tracked.items()}
+    encoded, best = batches(tokenizer, validation["text"], 64), (-1, None, None)
+    for _ in range(4):
+        model.train()
+        order = torch.randperm(len(rows["text"]))
+        texts, labels = [rows["text"][index] for index in order], torch.tensor(rows[target])[order]
+        for batch, label in zip(batches(tokenizer, texts, 16), labels.split(16), strict=True):
+            decayed = {name: weight.detach() * (1 - 3e-4 * 0.01) for name, weight in tracked.items()}
+            optimiser.zero_grad()
+            model(**batch, labels=label).loss.backward()
+            optimiser.step()
+            for name, weight in tracked.items():
+                change = (weight.detach() - decayed[name]).abs()
+                totals[name] += change / change.max().clamp_min(1e-30)
+        if (score := judge(validation[target], predict(model, encoded))) > best[0]:
+            best = (score, copy.deepcopy(model.state_dict()), copy.deepcopy(totals))
+    model.load_state_dict(best[1])
+    return best[2]
+
+
+def ranks(scores):
+    """Each weight's rank as a percentage of the weights that moved."""
+    flat = torch.cat([score.flatten() for score in scores.values()])
+    percent = torch.empty_like(flat)
+    percent[flat.argsort(descending=True)] = 100 * torch.arange(1, len(flat) + 1) / flat.count_nonzero()
+    pieces = percent.split([score.numel() for score in scores.values()])
+    return {name: piece.view_as(score) for (name, score), piece in zip(scores.items(), pieces, strict=True)}
+
+
+def dual_filter_masks(task_scores, confounder_scores):
+    task, confounder = (
+        ranks({n: s for n, s in one.items() if "classifier" not in n}) for one in (task_scores, confounder_scores)
+    )
+    for k in range(61):
+        yield {name: (confounder[name] <= k) & (task[name] <= k) for name in task}
+        yield {name: (confounder[name] <= k) & (task[name] > k) for name in task}
+        yield {name: confounder[name] <= k for name in task}
+
+
+def ecf_masks(task, train_toward_z):
+    for depth in range(len(task.bert.encoder.layer) + 2):
+        model = copy.deepcopy(task).requires_grad_(False)
+        for module in [model.classifier, *reversed(model.bert.encoder.layer), model.bert.embeddings][: depth + 1]:
+            module.requires_grad_(True)
+        ranked = {name: ranks({name: score})[name] for name, score in train_toward_z(model).items()}
+        for percent in (15, 25):
+            yield {name: rank <= percent for name, rank in ranked.items()}
+
+
+def negatives(rows):
+    return {
+        name: [value for value, y in zip(values, rows["y"], strict=True) if y == 0] for name, values in rows.items()
+    }
+
+
+def run(path):
+    job = json.loads(path.read_text())
+    torch.manual_seed(job["seed"])
+    tokenizer, task = (
+        AutoTokenizer.from_pretrained(job["model"]),
+        AutoModelForSequenceClassification.from_pretrained(job["model"]),
+    )
+    start, dual = copy.deepcopy(task), job["method"] == "dual_filter"
+    task_scores = train(task, tokenizer, job["train"], job["validation"], "y", average_precision_score, track=dual)
+
+    def train_toward_z(model):
+        return train(
+            model, tokenizer, negatives(job["train"]), negatives(job["validation"]), "z", roc_auc_score, track=True
+        )
+
+    validation, test = (batches(tokenizer, job[part]["text"], 64) for part in ("validation", "test"))
+    cell = 2 * np.array(job["validation"]["y"]) + job["validation"]["z"]
+    results = []
+    for mask in dual_filter_masks(task_scores, train_toward_z(start)) if dual else ecf_masks(task, train_toward_z):
+        masked = copy.deepcopy(task)
+        for name, chosen in mask.items():
+            masked.get_parameter(name).data[chosen] = 0
+        score = average_precision_score(
+            cell // 2, predict(masked, validation), sample_weight=1 / np.bincount(cell)[cell]
+        )
+        results.append((score, predict(masked, test)))
+    np.save(path.with_suffix(".npy"), max(results, key=lambda result: result[0])[1])
+
+
+if __name__ == "__main__":
+    for argument in sys.argv[1:]:
+        run(Path(argument))
