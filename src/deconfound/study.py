@@ -78,6 +78,8 @@ def run_study(
     With `fresh`, no stored piece or weights are used, here or on any node.
     Raises `InputError` before any training, or `TrialError` with every finished piece kept in `cache`.
     """
+    if not isinstance(spec, Spec):
+        raise TypeError("run_study takes a spec, as in run_study(load_spec(path)).")
     folder = Path("results", file_name(spec.name)) if out is None else Path(out)
     console = Console(stderr=True, quiet=quiet, markup=False, emoji=False, highlight=False, soft_wrap=True)
     with spec.located():

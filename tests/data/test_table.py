@@ -46,6 +46,8 @@ FORMS = {
     "windows.csv": csv().replace("\n", "\r\n").encode("cp1252"),
     "mac.csv": csv().replace("\n", "\r").encode(),
     "mixed_bytes.csv": csv().encode().replace("\u2019".encode(), b"\x92"),
+    "from_the_web.csv": csv().replace("é, ", "e\u0301,\xa0").replace(",1,", ",\uff11,").encode(),
+    "footer.csv": (csv() + "Exported in May\n").encode(),
     "titles.csv": ('"Clinic export; May, all notes"\n\n,,\n' + csv().replace("last", "\n,,\nlast") + "\n\n").encode(),
     "headers.csv": csv(CLEAN.rename(columns={"note": " NOTE ", "site": "Site\xa0"})).encode(),
     "values.csv": csv(

@@ -15,8 +15,10 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.support.striking import alive, start, stoppable_study, stopped_worker, until
-from tests.support.studies import ROOT, command
+from tests.support.studies import ROOT, command, write_spec
 
+# Ray would swap 127.0.0.1 for the address of the network's interface.
+LOOPBACK = "127.0.0.2"
 RAY = str(Path(sys.executable).with_name("ray"))
 
 
@@ -38,7 +40,7 @@ def nodes():
             "RAY_AUTH_TOKEN": os.urandom(16).hex(),
             "RAY_USAGE_STATS_ENABLED": "0",
         }
-        env |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_worker_niceness": "0"}
+        env |= {"RAY_worker_niceness": "0"}
         env |= {"RAY_health_check_period_ms": "1000", "RAY_health_check_failure_threshold": "3"}
         started = []
 
@@ -53,6 +55,7 @@ def nodes():
                 RAY,
                 "start",
                 "--block",
+                f"--node-ip-address={LOOPBACK}",
                 "--object-store-memory=100000000",
                 "--min-worker-port=0",
                 "--max-worker-port=0",
@@ -92,12 +95,13 @@ def hiding(*folders):
     return ["unshare", "--mount", "sh", "-c", mounts + 'exec "$@"', "sh"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Ray forms clusters on Linux only")
 def test_a_cluster_that_shares_no_files_gives_the_local_result(tmp_path, tiny_model, monkeypatch, nodes):
     start_node, env, folder = nodes
     study, port, dashboard = tmp_path / "study", free_port(), free_port()
     expected = stoppable_study(study, tiny_model, [1, 2, 3], monkeypatch)
     monkeypatch.setenv("FAULTS", str(tmp_path))
-    address, hidden = f"127.0.0.1:{port}", hiding(study, tiny_model, ROOT / "src", ROOT / "tests")
+    address, hidden = f"{LOOPBACK}:{port}", hiding(study, tiny_model, ROOT / "src", ROOT / "tests")
     start_node(
         "--head",
         f"--port={port}",
@@ -152,6 +156,14 @@ def test_a_cluster_that_shares_no_files_gives_the_local_result(tmp_path, tiny_mo
     assert [place[-5:] for place in json.loads((study / "job/manifest.json").read_text())["hardware"]["trials"]] == [
         "GPU 0"
     ]
+
+
+def test_an_address_with_no_cluster_is_refused(tmp_path, tiny_model):
+    write_spec(tmp_path, tiny_model)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        done = command(tmp_path, "study.yaml", "--address", f"127.0.0.1:{silent.getsockname()[1]}", status=2)
+    assert "cannot join that Ray cluster" in done.stderr
 
 
 def test_the_cluster_files():

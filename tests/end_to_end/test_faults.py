@@ -32,7 +32,7 @@ def test_one_study_survives_every_fault_in_turn(tmp_path, tiny_model, monkeypatc
         output = driver.communicate(timeout=120)[0]
         assert driver.returncode == status, output
         assert "Traceback" not in output
-        until(lambda processes=processes: not alive(processes), 60)
+        until(lambda processes=processes: not alive(processes), 20)
         assert not (tmp_path / "out").exists()
 
     for piece in list((tmp_path / ".deconfound").glob("pieces*/*.npz"))[:2]:

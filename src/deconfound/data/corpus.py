@@ -1,7 +1,6 @@
 """A source's records, as coded rows: text, label, confounder and unit."""
 
 import hashlib
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,8 +10,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from deconfound.data.values import canonical, header_key, natural_order, tidy
-from deconfound.decoding import unix_lines
+from deconfound.data.values import canonical, header_key, natural_order, plain_text, tidy
 from deconfound.errors import InputError, listed, quoted, suggest
 from deconfound.spec.data import Source
 
@@ -98,7 +96,7 @@ def build_corpus(records: Records, source: Source) -> Corpus:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items()) or "it has none"
         raise InputError(f"no row of the data is left ({reasons}). Check the columns and `keep`.", "data")
 
-    text = np.array([unix_lines(text).strip() for text in table[records.text]], dtype=object)
+    text = np.array([plain_text(text) for text in table[records.text]], dtype=object)
     label, classes = encode(table[records.label], "label", source.positive.label, records.classes)
     confounder, groups = encode(table[records.confounder], "confounder", source.positive.confounder, records.groups)
     return Corpus(
@@ -183,7 +181,7 @@ def encode(
 
 def _units(text: np.ndarray, named: pd.Series | None) -> np.ndarray:
     """Rows are one unit if a chain of shared texts or shared unit names joins them."""
-    keys = [" ".join(unicodedata.normalize("NFC", value).casefold().split()) for value in text]
+    keys = [" ".join(value.casefold().split()) for value in text]
     texts, distinct = pd.factorize(np.array(keys, dtype=object))
     if named is None:
         return texts.astype(np.int64)

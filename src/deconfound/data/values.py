@@ -3,13 +3,21 @@
 import re
 import unicodedata
 
+from deconfound.decoding import unix_lines
+
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+|,00?)")
 
 
+def plain_text(text: str) -> str:
+    """With one form for line ends, accents and spaces, which some tokenisers would tell apart."""
+    text = unix_lines(text)
+    return (text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")).strip()
+
+
 def tidy(value: str) -> str:
     """Without padding or invisible marks, and with `1.0` as `1`."""
-    text = " ".join(unicodedata.normalize("NFC", value).translate(_INVISIBLE).split())
+    text = " ".join(unicodedata.normalize("NFKC", value).translate(_INVISIBLE).split())
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
 

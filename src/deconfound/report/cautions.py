@@ -11,14 +11,19 @@ TINY_CELL = 10
 
 def cautions(setting: Setting) -> list[str]:
     return [
-        *collapse_cautions(setting),
+        *_collapse_cautions(setting),
         *_cell_cautions(setting),
         *_overlap_cautions(setting),
         *_seed_cautions(setting),
     ]
 
 
-def collapse_cautions(setting: Setting) -> list[str]:
+def all_cautions(settings: list[Setting]) -> list[str]:
+    """For a figure with a panel for each setting."""
+    return list(dict.fromkeys(text for setting in settings for text in cautions(setting)))
+
+
+def _collapse_cautions(setting: Setting) -> list[str]:
     counts = {method: count for method in setting.study.methods_of() if (count := setting.collapsed(method))}
     if not counts:
         return []

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 
 from deconfound.evaluation.significance import LEVEL
-from deconfound.report.cautions import cautions, collapse_cautions
+from deconfound.report.cautions import cautions
 from deconfound.report.settings import Setting, gap_name, variant_settings, won_back
 from deconfound.report.table import Table, number, spread
 from deconfound.spec.select import GAPS, defined_metrics
@@ -70,7 +70,7 @@ def differences(setting: Setting) -> Table:
         rows,
         "The interval is a paired bootstrap over test units, with the trained models held fixed. Neither it nor p "
         "is corrected for comparing several methods.",
-        collapse_cautions(setting),
+        cautions(setting),
         labels=2,
     )
 
@@ -115,7 +115,7 @@ def noise_floors(setting: Setting) -> Table:
         rows,
         "In brackets: the gap's mean size with z permuted within each label, which is what a fair model would "
         "score; and the fewest classes, on any split, for which its rate is defined.",
-        collapse_cautions(setting),
+        cautions(setting),
     )
 
 

@@ -28,6 +28,7 @@ def load_spec(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Sp
     Each override is `dotted.key=YAML`, as for `--set`. Raises `InputError` with the file and line.
     """
     file = _find(os.fspath(path), Path(), None)
+    overrides = [overrides] if isinstance(overrides, str) else overrides
     document = _read(file, ())
     if "name" not in document.value:
         document = document.with_child("name", replace(document, value=file.stem))

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import re
 import signal
+import socket
 import tempfile
 import threading
 import time
@@ -22,6 +24,7 @@ from deconfound.sweep.machine import Machine, gpus_per_trial, machine_for, this_
 from deconfound.sweep.order import Event, Order, Started, order_for
 from deconfound.sweep.plan import Trial
 from deconfound.sweep.store import Store
+from deconfound.sweep.watchdog import watched
 
 # Ray reads these when it is imported.
 for _name, _value in {
@@ -53,6 +56,7 @@ def local_ray(machine: Machine, workers: int) -> Iterator[None]:
     parent = parent if len(parent.encode()) <= LONGEST_TEMPORARY_FOLDER else "/tmp"
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ray", dir=parent, ignore_cleanup_errors=True))
+        stack.enter_context(watched(folder))
         # The first is Ray's switch for one machine: nothing else keeps it off the network's interface.
         settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_worker_niceness": "0"}
         if not os.access(Path.home(), os.W_OK):
@@ -82,8 +86,10 @@ def remote_ray(address: str) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             if not ray.is_initialized():
+                if head := re.fullmatch(r"([\w.-]+):(\d{1,5})", address):  # Ray itself would retry for minutes
+                    socket.create_connection((head[1], int(head[2])), timeout=10).close()
                 stack.enter_context(_session(address=address, runtime_env={"py_modules": [str(PACKAGE)]}))
-        except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        except (OSError, OverflowError, ValueError, ray.exceptions.RayError) as error:
             cause = str(error).strip().splitlines()[0]
             raise InputError(
                 f"--address {address}: cannot join that Ray cluster ({cause}).\n"

@@ -23,6 +23,13 @@ class Inputs:
 
     def notes(self) -> list[str]:
         notes = [f"{count:,} rows are left out: {reason}." for reason, count in self.corpus.left_out.items()]
+        corpus = self.corpus
+        for kind, names, codes in (
+            ("classes", corpus.classes, corpus.label),
+            ("groups", corpus.groups, corpus.confounder),
+        ):
+            if rare := [name for code, name in enumerate(names) if (codes == code).sum() < 3]:
+                notes.append(f"These {kind} have under 3 rows, and may be typos or totals: {listed(rare)}.")
         if self.checkpoint.width >= 512 and self.spec.training.learning_rate > 1e-4:
             notes.append("A model of this size seldom trains well at a learning rate above 1e-4.")
         return notes + self.splits.notes

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from deconfound.report.cautions import collapse_cautions
+from deconfound.report.cautions import all_cautions
 from deconfound.report.figures import style
 from deconfound.report.figures.style import Picture
 from deconfound.report.settings import Setting, gap_name
@@ -47,6 +47,4 @@ def draw(settings: list[Setting]) -> Iterator[Picture]:
         "method's selected variant (mean and one SD over seeds). Up and left is better. A hollow marker has "
         "collapsed on some split, and is left off the front."
     )
-    yield Picture(
-        "accuracy_against_gap", caption, figure, [text for one in settings for text in collapse_cautions(one)]
-    )
+    yield Picture("accuracy_against_gap", caption, figure, all_cautions(settings))

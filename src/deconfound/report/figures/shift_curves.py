@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from deconfound.report.cautions import collapse_cautions
+from deconfound.report.cautions import all_cautions
 from deconfound.report.figures import style
 from deconfound.report.figures.style import Picture
 from deconfound.report.settings import Setting
@@ -34,4 +34,4 @@ def draw(settings: list[Setting]) -> Iterator[Picture]:
         "AUPRC as the test mixture shifts (mean and one SD over seeds). The grey line is the training mixture. "
         "A classifier that leans on the confounder falls away from it; one that does not is flat."
     )
-    yield Picture("auprc_by_shift", caption, figure, [text for one in settings for text in collapse_cautions(one)])
+    yield Picture("auprc_by_shift", caption, figure, all_cautions(settings))
