@@ -5,7 +5,7 @@ FROM ${BASE}
 # Empty means pip's own index, whose torch for Linux is the CUDA build.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 
-ENV PATH=/opt/venv/bin:/usr/local/bin:/usr/bin:/bin
+ENV PATH=/opt/venv/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 WORKDIR /app
 
 COPY requirements.txt pyproject.toml README.md LICENSE ./
