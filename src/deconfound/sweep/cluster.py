@@ -31,6 +31,7 @@ for _name, _value in {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner even when asked for silence
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Tune swallows Ctrl-C and returns as if all were well
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # the store is the only record
@@ -182,6 +183,15 @@ def _trial(config: dict[str, int], shipment: _Shipment) -> None:
     run_order(shipment.orders[index], materials, emit)
 
 
+class _Silence(tune.progress_reporter.TrialProgressCallback):
+    """Takes the place of Tune's own, which announces each trial's end at any verbosity."""
+
+    def log_result(self, *_: Any, **__: Any) -> None:
+        pass
+
+    on_trial_complete = log_result
+
+
 class _Relay(tune.Callback):
     def __init__(self, receive: Callable[[int, Event], None], machine: Machine) -> None:
         self.receive, self.machine = receive, machine
@@ -239,7 +249,9 @@ def run_trials(
             tune.with_resources(trainable, {"cpu": machine.threads, "gpu": machine.gpus}),
             param_space={"index": tune.grid_search(list(range(len(trials))))},
             tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=workers),
-            run_config=tune.RunConfig(storage_path=scratch, verbose=0, callbacks=[_Relay(receive, machine)]),
+            run_config=tune.RunConfig(
+                storage_path=scratch, verbose=0, callbacks=[_Relay(receive, machine), _Silence()]
+            ),
         ).fit()
         failed = (trial for trial in results._experiment_analysis.trials if trial.status == "ERROR")
         return {trial.config["index"]: str(trial.get_error()).strip() for trial in failed}
