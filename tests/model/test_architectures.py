@@ -15,6 +15,9 @@ pytestmark = pytest.mark.parametrize("model_type", ARCHITECTURES)
 def test_predictions_equal_plain_transformers_row_by_row(model_type):
     model, rows = build_model(model_type).eval(), random_rows(6)
     with torch.no_grad():
+        for name, weight in model.named_parameters():
+            if name.endswith("bias"):  # they start at zero, which would hide a missing one
+                weight.normal_(std=0.1)
         plain = [model(input_ids=rows.tokens[None, row, : rows.lengths[row]].long()).logits[0] for row in range(6)]
     output = Classifier(model).predict(rows)
     np.testing.assert_allclose(output.logits, np.array(plain), atol=1e-5)

@@ -17,6 +17,8 @@ class Architecture:
     after_attention: str | None = None
     block_returns_tuple: bool = False
     takes_4d_mask: bool = False
+    # The module of a block that is BERT's own self-attention, if it has one.
+    bert_attention: str | None = None
 
 
 _BERT_REST = ("attention.output.dense", "intermediate.dense", "output.dense")
@@ -25,8 +27,9 @@ _BERT = Architecture(
     matrices=("attention.self.query", "attention.self.key", "attention.self.value", *_BERT_REST),
     after_attention="attention.output",
     takes_4d_mask=True,
+    bert_attention="attention.self",
 )
-_DEBERTA = replace(_BERT, block_returns_tuple=True, takes_4d_mask=False)
+_DEBERTA = replace(_BERT, block_returns_tuple=True, takes_4d_mask=False, bert_attention=None)
 
 ARCHITECTURES = {
     "bert": _BERT,

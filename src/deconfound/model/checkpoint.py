@@ -94,7 +94,7 @@ def _config(folder: Path) -> dict[str, Any]:
 
 def _check_encoder(model: Model, config: dict[str, Any]) -> None:
     generative = any(name.endswith(("CausalLM", "LMHeadModel")) for name in config.get("architectures") or ())
-    if generative or config.get("is_encoder_decoder"):
+    if generative or config.get("is_encoder_decoder") or config.get("is_decoder"):
         raise InputError(f"{model.name} generates text. Use an encoder, such as BERT or RoBERTa.", "model.name")
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from transformers import AutoModelForSequenceClassification
 
 from deconfound.errors import InputError
 from deconfound.model.architectures import ARCHITECTURES, Architecture
+from deconfound.model.attention import first_token_attention
 from deconfound.model.rows import Inputs, Rows
 
 
@@ -119,6 +120,13 @@ class Classifier:
             if architecture.after_attention and len(blocks) > 1:
                 module = blocks[-1].get_submodule(architecture.after_attention)
                 stack.enter_context(module.register_forward_pre_hook(lambda _, args: tuple(x[:, :1] for x in args)))
+                if architecture.bert_attention and not blocks[-1].training:
+                    attention = blocks[-1].get_submodule(architecture.bert_attention)
+                    stack.enter_context(
+                        _replaced(
+                            attention, lambda x, *_, **__: (first_token_attention(attention, x, inputs.mask), None)
+                        )
+                    )
             if inputs.hidden is not None:
                 result = (inputs.hidden, None) if architecture.block_returns_tuple else inputs.hidden
                 stack.enter_context(_returning(base.embeddings, inputs.hidden))
@@ -143,10 +151,13 @@ def prediction_batch(rows: Rows) -> int:
     return 64 if rows.tokens.shape[1] <= 128 or rows.tokens.is_cuda else 16
 
 
+def _returning(module: nn.Module, result: object) -> AbstractContextManager[None]:
+    return _replaced(module, lambda *_, **__: result)
+
+
 @contextmanager
-def _returning(module: nn.Module, result: object) -> Iterator[None]:
-    stub: Callable[..., object] = lambda *_, **__: result  # noqa: E731
-    module.forward = stub
+def _replaced(module: nn.Module, forward: Callable[..., object]) -> Iterator[None]:
+    module.forward = forward
     try:
         yield
     finally:

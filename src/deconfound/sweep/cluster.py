@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import secrets
 import signal
 import socket
 import tempfile
@@ -63,6 +64,7 @@ def local_ray(machine: Machine, workers: int) -> Iterator[None]:
         if not os.access(Path.home(), os.W_OK):
             settings["HOME"] = folder  # for its authentication token
         stack.enter_context(patch.dict(os.environ, settings))
+        _make_token()
         stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
         # `ray.init` has no option to leave these out. A local run needs none of them, each costs a second,
         # and the first queries cloud metadata addresses even when usage statistics are off.
@@ -79,6 +81,16 @@ def local_ray(machine: Machine, workers: int) -> Iterator[None]:
             )
         )
         yield
+
+
+def _make_token() -> None:
+    """Ray would make its authentication token itself, but announce that on the terminal."""
+    path = Path.home() / ".ray" / "auth_token"
+    with suppress(OSError):
+        if not path.exists():
+            with atomic(path) as partial:
+                partial.touch(0o600)
+                partial.write_text(secrets.token_hex(32))
 
 
 @contextmanager
