@@ -137,7 +137,9 @@ def test_run_study_works_twice_in_a_notebook(tmp_path, tiny_model):
     )
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source.format(seed)) for seed in (0, 1)])
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
-    assert [[output.get("text") for output in cell.outputs] for cell in notebook.cells] == [["1 DataFrame\n"]] * 2
+    # Other libraries may warn of missing widgets on stderr.
+    shown = [output for cell in notebook.cells for output in cell.outputs if output.get("name") != "stderr"]
+    assert [output.get("text") or output for output in shown] == ["1 DataFrame\n"] * 2
 
 
 def test_the_tutorials_commands(tmp_path):

@@ -195,13 +195,13 @@ def _trial(config: dict[str, int], shipment: _Shipment) -> None:
     run_order(shipment.orders[index], materials, emit)
 
 
-class _Silence(tune.progress_reporter.TrialProgressCallback):
-    """Takes the place of Tune's own, which announces each trial's end at any verbosity."""
+class _Silence(tune.progress_reporter.TrialProgressCallback, tune.ProgressReporter):
+    """Takes the place of Tune's own two, which show something at any verbosity."""
 
-    def log_result(self, *_: Any, **__: Any) -> None:
-        pass
+    def should_report(self, *_: Any, **__: Any) -> bool:
+        return False
 
-    on_trial_complete = log_result
+    setup = log_result = on_trial_complete = should_report
 
 
 class _Relay(tune.Callback):
@@ -262,7 +262,10 @@ def run_trials(
             param_space={"index": tune.grid_search(list(range(len(trials))))},
             tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=workers),
             run_config=tune.RunConfig(
-                storage_path=scratch, verbose=0, callbacks=[_Relay(receive, machine), _Silence()]
+                storage_path=scratch,
+                verbose=0,
+                progress_reporter=_Silence(),
+                callbacks=[_Relay(receive, machine), _Silence()],
             ),
         ).fit()
         failed = (trial for trial in results._experiment_analysis.trials if trial.status == "ERROR")
