@@ -99,7 +99,7 @@ def _schedules(weights: Tensor, span: Span, steps: int) -> Iterator[_Schedule]:
         positions = (chosen + start).int()
         zero = _grouped(positions, enter[chosen], steps)
         if leave is None:
-            restore = [positions[:0]] * steps + list(zero)
+            restore = [positions.new_empty(0)] * steps + list(zero)
         else:
             restore = list(_grouped(positions, leave[chosen], steps + 1))
         saved = [target[index] for target, index in (_indexed(weights, part) for part in restore)]
