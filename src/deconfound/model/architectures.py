@@ -7,34 +7,52 @@ BLOCK_MATRICES = ("W_Q", "W_K", "W_V", "W_O", "W_1", "W_2")
 
 
 @dataclass(frozen=True)
+class BertLayout:
+    """The other modules of a model that computes as BERT does, which lets it run without padding."""
+
+    # Within a block.
+    attention_dropout: str
+    projection_dropout: str | None
+    attention_norm: str
+    activation: str
+    output_dropout: str
+    output_norm: str
+    # From the first token to the head's input, in order. These paths start at the whole model.
+    pooler: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Architecture:
     blocks: str
     # Linear layers within a block, in the order of BLOCK_MATRICES.
     matrices: tuple[str, str, str, str, str, str]
     # How one matrix holds Q, K and V: one after another, or alternating head by head.
     fused: Literal["stacked", "interleaved"] | None = None
+    layout: BertLayout | None = None
+    # The last two are for models with no layout, which run through transformers' own forward pass.
     # The module of a block from which on no token looks at another, if the head reads the first token only.
     after_attention: str | None = None
     block_returns_tuple: bool = False
-    takes_4d_mask: bool = False
-    # The module of a block that is BERT's own self-attention, if it has one.
-    bert_attention: str | None = None
 
 
 _BERT_REST = ("attention.output.dense", "intermediate.dense", "output.dense")
-_BERT = Architecture(
-    blocks="encoder.layer",
-    matrices=("attention.self.query", "attention.self.key", "attention.self.value", *_BERT_REST),
-    after_attention="attention.output",
-    takes_4d_mask=True,
-    bert_attention="attention.self",
+_BERT_MATRICES = ("attention.self.query", "attention.self.key", "attention.self.value", *_BERT_REST)
+_BERT = BertLayout(
+    attention_dropout="attention.self.dropout",
+    projection_dropout="attention.output.dropout",
+    attention_norm="attention.output.LayerNorm",
+    activation="intermediate.intermediate_act_fn",
+    output_dropout="output.dropout",
+    output_norm="output.LayerNorm",
+    pooler=("bert.pooler.dense", "tanh", "dropout"),
 )
-_DEBERTA = replace(_BERT, block_returns_tuple=True, takes_4d_mask=False, bert_attention=None)
+_ROBERTA = replace(_BERT, pooler=("classifier.dropout", "classifier.dense", "tanh", "classifier.dropout"))
+_DEBERTA = Architecture("encoder.layer", _BERT_MATRICES, after_attention="attention.output", block_returns_tuple=True)
 
 ARCHITECTURES = {
-    "bert": _BERT,
-    "roberta": _BERT,
-    "xlm-roberta": _BERT,
+    "bert": Architecture("encoder.layer", _BERT_MATRICES, layout=_BERT),
+    "roberta": Architecture("encoder.layer", _BERT_MATRICES, layout=_ROBERTA),
+    "xlm-roberta": Architecture("encoder.layer", _BERT_MATRICES, layout=_ROBERTA),
     "distilbert": Architecture(
         blocks="transformer.layer",
         matrices=(
@@ -45,8 +63,15 @@ ARCHITECTURES = {
             "ffn.lin1",
             "ffn.lin2",
         ),
-        after_attention="sa_layer_norm",
-        takes_4d_mask=True,
+        layout=BertLayout(
+            attention_dropout="attention.dropout",
+            projection_dropout=None,
+            attention_norm="sa_layer_norm",
+            activation="ffn.activation",
+            output_dropout="ffn.dropout",
+            output_norm="output_layer_norm",
+            pooler=("pre_classifier", "relu", "dropout"),
+        ),
     ),
     "deberta": replace(
         _DEBERTA,

@@ -1,21 +1,49 @@
-"""BERT's self-attention for the first token alone, which is all that the head reads of the last block."""
+"""BERT's self-attention over a packed batch: for every token, or for each row's first token alone."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
+
+from deconfound.model.packing import Packing
 
 
-def first_token_attention(attention: Any, hidden: Tensor, mask: Tensor) -> Tensor:
-    """Shape (batch, 1, width), without dropout.
+@dataclass(frozen=True)
+class Attention:
+    query: nn.Linear
+    key: nn.Linear
+    value: nn.Linear
+    dropout: nn.Dropout
+    heads: int
 
-    With one query, no token needs a key or a value: q . (W_K h) = (W_K' q) . h, and the weighted sum of W_V h
-    is W_V times the weighted sum of h. The key's bias adds the same to every score, so the softmax drops it.
-    """
-    batch, _, width = hidden.shape
-    heads, size = attention.num_attention_heads, attention.attention_head_size
-    query = attention.query(hidden[:, 0]).view(batch, heads, size) / size**0.5
-    scores = torch.einsum("bhs,hsw->bhw", query, attention.key.weight.view(heads, size, width)) @ hidden.mT
-    attended = scores.masked_fill(~mask[:, None], -torch.inf).softmax(-1) @ hidden
-    values = torch.einsum("bhw,hsw->bhs", attended, attention.value.weight.view(heads, size, width))
-    return values.reshape(batch, 1, heads * size) + attention.value.bias
+    def every_token(self, hidden: Tensor, packing: Packing) -> Tensor:
+        """From and to (tokens, width)."""
+        query, key, value = (
+            packing.pad(linear(hidden)).unflatten(2, (self.heads, -1)).transpose(1, 2)
+            for linear in (self.query, self.key, self.value)
+        )
+        mask, rate = packing.mask[:, None, None], self.dropout.p * self.dropout.training
+        if rate and not hidden.is_cuda:  # a CPU has no fused attention with dropout
+            attended = self._weights(query @ key.mT, mask) @ value
+        else:
+            attended = functional.scaled_dot_product_attention(query, key, value, mask, rate)
+        return packing.pack(attended.transpose(1, 2).flatten(2))
+
+    def first_token(self, padded: Tensor, mask: Tensor) -> Tensor:
+        """From (batch, length, width) to (batch, width).
+
+        With one query, no token needs a key or a value: q . (W_K h) = (W_K' q) . h, and the weighted sum of W_V h
+        is W_V times the weighted sum of h. The key's bias adds the same to every score, so the softmax drops it.
+        """
+        by_head = (self.heads, -1)
+        query = self.query(padded[:, 0]).unflatten(1, by_head).transpose(0, 1)
+        probes = (query @ self.key.weight.unflatten(0, by_head)).transpose(0, 1)  # (batch, heads, width)
+        weights = self._weights(probes @ padded.mT, mask[:, None])
+        values = ((weights @ padded).transpose(0, 1) @ self.value.weight.unflatten(0, by_head).mT).transpose(0, 1)
+        # After dropout, the weights no longer sum to 1.
+        return (values + weights.sum(2, keepdim=True) * self.value.bias.unflatten(0, by_head)).flatten(1)
+
+    def _weights(self, scores: Tensor, mask: Tensor) -> Tensor:
+        scale = (self.query.out_features // self.heads) ** -0.5
+        return self.dropout(torch.where(mask, 0.0, -torch.inf).add(scores, alpha=scale).softmax(-1))

@@ -1,8 +1,6 @@
 """`AutoModelForSequenceClassification`, unchanged, with access to its head and to what the head sees."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,8 +14,9 @@ from transformers import AutoModelForSequenceClassification
 
 from deconfound.errors import InputError
 from deconfound.model.architectures import ARCHITECTURES, Architecture
-from deconfound.model.attention import first_token_attention
+from deconfound.model.padded import PaddedPass
 from deconfound.model.rows import Inputs, Rows
+from deconfound.model.unpadded import UnpaddedPass
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,51 +90,27 @@ class Classifier:
     def __call__(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """Logits (batch, classes) and features (batch, width), in float32."""
         if inputs.hidden is not None and inputs.layer == len(self.blocks):
-            features = inputs.hidden[:, 0]
+            features = inputs.hidden
         else:
-            features = self._features(inputs)
+            with self._autocast(inputs):
+                features = self._pass.features(inputs).float()
         # Outside autocast: bf16 logits have so few values that scores would tie.
         return functional.linear(features, self.head.weight, self.head.bias), features
 
-    def _features(self, inputs: Inputs) -> Tensor:
-        seen: list[Tensor] = []
-        mask = inputs.mask.long()
-        with ExitStack() as stack:
-            stack.enter_context(torch.autocast(inputs.tokens.device.type, torch.bfloat16, enabled=self.bf16))
-            stack.enter_context(self.head.register_forward_pre_hook(lambda _, args: seen.append(args[0])))
-            if self.known:
-                stack.enter_context(self._shortcuts(inputs))
-                if self.architecture.takes_4d_mask and self.model.config._attn_implementation == "sdpa":
-                    mask = inputs.mask[:, None, None, :]  # or transformers inspects it, which waits for a GPU
-            self.model(input_ids=inputs.tokens, attention_mask=mask)
-        if seen[0].dim() != 2:
-            raise InputError("this model scores every token, not the whole text. Use an encoder such as BERT.")
-        return seen[0].float()
+    def block_input(self, inputs: Inputs, layer: int) -> Tensor:
+        """What block `layer` is given for each token, shape (tokens, width)."""
+        with self._autocast(inputs):
+            return self._pass.block_input(inputs, layer)
 
-    @contextmanager
-    def _shortcuts(self, inputs: Inputs) -> Iterator[None]:
-        """Skips work that cannot change the logits: frozen blocks, and the last block's other tokens."""
-        architecture, blocks, base = self.architecture, self.blocks, self.model.base_model
-        with ExitStack() as stack:
-            if architecture.after_attention and len(blocks) > 1:
-                module = blocks[-1].get_submodule(architecture.after_attention)
-                stack.enter_context(module.register_forward_pre_hook(lambda _, args: tuple(x[:, :1] for x in args)))
-                if architecture.bert_attention and not blocks[-1].training:
-                    attention = blocks[-1].get_submodule(architecture.bert_attention)
-                    stack.enter_context(
-                        _replaced(
-                            attention, lambda x, *_, **__: (first_token_attention(attention, x, inputs.mask), None)
-                        )
-                    )
-            if inputs.hidden is not None:
-                result = (inputs.hidden, None) if architecture.block_returns_tuple else inputs.hidden
-                stack.enter_context(_returning(base.embeddings, inputs.hidden))
-                for block in blocks[: inputs.layer]:
-                    stack.enter_context(_returning(block, result))
-                # Some DeBERTa v2 models have a convolution, which belongs with their first block.
-                if inputs.layer and (convolution := getattr(getattr(base, "encoder", None), "conv", None)):
-                    stack.enter_context(_returning(convolution, inputs.hidden))
-            yield
+    def _autocast(self, inputs: Inputs) -> torch.autocast:
+        return torch.autocast(inputs.tokens.device.type, torch.bfloat16, enabled=self.bf16)
+
+    @property
+    def _pass(self) -> UnpaddedPass | PaddedPass:
+        architecture = ARCHITECTURES.get(self.model.config.model_type)
+        if architecture and architecture.layout:
+            return UnpaddedPass(self.model, architecture, architecture.layout)
+        return PaddedPass(self.model, architecture, self.head)
 
     @torch.no_grad()
     def predict(self, rows: Rows) -> Output:
@@ -149,16 +124,3 @@ class Classifier:
 
 def prediction_batch(rows: Rows) -> int:
     return 64 if rows.tokens.shape[1] <= 128 or rows.tokens.is_cuda else 16
-
-
-def _returning(module: nn.Module, result: object) -> AbstractContextManager[None]:
-    return _replaced(module, lambda *_, **__: result)
-
-
-@contextmanager
-def _replaced(module: nn.Module, forward: Callable[..., object]) -> Iterator[None]:
-    module.forward = forward
-    try:
-        yield
-    finally:
-        del module.forward

@@ -4,16 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from deconfound.model.classifier import Classifier, prediction_batch
 from deconfound.model.rows import Hidden, Rows
 
 MAX_BYTES = 4 * 1024**3
-
-
-class _ReachedError(Exception):
-    """Ends a forward pass at the block whose input is wanted."""
 
 
 @torch.no_grad()
@@ -26,21 +21,12 @@ def frozen_below(classifier: Classifier, rows: Rows, layer: int) -> Rows:
         return rows
     if layer == len(classifier.blocks):
         features = rows.tensor(classifier.predict(rows).features)
-        return replace(rows, hidden=Hidden(layer, features, rows.tensor(np.arange(len(rows)))))
+        return replace(rows, hidden=Hidden(layer, features, rows.tensor(np.arange(len(rows))), pooled=True))
     if int(rows.lengths.sum()) * classifier.head.in_features * 4 > MAX_BYTES:
         return rows
-
-    def stop(_: nn.Module, args: tuple[Tensor, ...]) -> None:
-        raise _ReachedError(args[0])
-
     classifier.model.eval()
-    order, states = rows.by_length(), []
-    with classifier.blocks[layer].register_forward_pre_hook(stop):
-        for inputs in rows.batches(order, prediction_batch(rows)):
-            try:
-                classifier(inputs)
-            except _ReachedError as reached:
-                states.append(reached.args[0][inputs.mask])
+    order = rows.by_length()
+    states = [classifier.block_input(inputs, layer) for inputs in rows.batches(order, prediction_batch(rows))]
     starts = np.empty(len(rows), np.int64)
     starts[order] = np.cumsum(rows.lengths[order]) - rows.lengths[order]
     return replace(rows, hidden=Hidden(layer, torch.cat(states), rows.tensor(starts)))

@@ -1,4 +1,4 @@
-"""Tokenised rows, and batches of them padded to their longest row."""
+"""Tokenised rows, and batches of them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from deconfound.model.packing import Packing
+
 
 @dataclass(frozen=True, eq=False)
 class Hidden:
@@ -16,14 +18,19 @@ class Hidden:
     layer: int
     states: Tensor  # (tokens of all rows, width)
     starts: Tensor  # (rows,): where each row's tokens begin
+    pooled: bool = False  # one state a row: the head's input
+
+    def of(self, index: Tensor, packing: Packing) -> Tensor:
+        starts = self.starts[index]
+        return self.states.index_select(0, starts if self.pooled else starts[packing.row] + packing.position)
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
     index: Tensor  # (batch,): positions in the `Rows`
     tokens: Tensor  # (batch, length)
-    mask: Tensor  # (batch, length), false at padding
-    hidden: Tensor | None  # (batch, length, width)
+    packing: Packing
+    hidden: Tensor | None  # (tokens, width), or (batch, width) for the head
     layer: int
 
 
@@ -61,15 +68,13 @@ class Rows:
         on_device, lengths = self.tensor(order), self.tensor(self.lengths)
         for start in range(0, len(order), size):
             index = on_device[start : start + size]
-            length = int(self.lengths[order[start : start + size]].max())
-            positions = torch.arange(length, device=index.device)
-            mask = positions < lengths[index, None]
-            states = None
+            on_host = self.lengths[order[start : start + size]]
+            packing = Packing.of(lengths[index], int(on_host.max()), int(on_host.sum()))
+            tokens = self.tokens[index, : packing.mask.shape[1]].long()
             if self.hidden:
-                at = self.hidden.starts[index, None] + positions
-                states = self.hidden.states[at.clamp_max(len(self.hidden.states) - 1)] * mask[..., None]
-            layer = self.hidden.layer if self.hidden else 0
-            yield Inputs(index, self.tokens[index, :length].long(), mask, states, layer)
+                yield Inputs(index, tokens, packing, self.hidden.of(index, packing), self.hidden.layer)
+            else:
+                yield Inputs(index, tokens, packing, None, 0)
 
     def by_length(self) -> np.ndarray:
         return np.argsort(self.lengths, kind="stable")

@@ -1,0 +1,49 @@
+"""A batch in two forms: padded, (batch, length, ...), and packed, (tokens, ...), with its real tokens row by row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Packing:
+    mask: Tensor  # (batch, length), false at padding
+    # For each real token: its row, its position in that row, and its place in the flattened padded form.
+    row: Tensor
+    position: Tensor
+    place: Tensor
+    # For each place, its token. Padding repeats the last token of its row.
+    token: Tensor
+
+    @classmethod
+    def of(cls, lengths: Tensor, longest: int, total: int) -> "Packing":
+        """Every shape is given, so nothing waits for a GPU."""
+        ends, positions = lengths.cumsum(0), torch.arange(longest, device=lengths.device)
+        starts, tokens = ends - lengths, torch.arange(total, device=lengths.device)
+        row = torch.searchsorted(ends, tokens, right=True)
+        position = tokens - starts[row]
+        token = torch.minimum(starts[:, None] + positions, ends[:, None] - 1).flatten()
+        return cls(positions < lengths[:, None], row, position, row * longest + position, token)
+
+    def pad(self, packed: Tensor) -> Tensor:
+        """What lands on padding is arbitrary, and passes no gradient back."""
+        return _Gather.apply(packed, self.token, self.place, None).unflatten(0, self.mask.shape)
+
+    def pack(self, padded: Tensor) -> Tensor:
+        return _Gather.apply(padded.flatten(0, 1), self.place, self.token, self.mask.view(-1, 1))
+
+
+class _Gather(torch.autograd.Function):
+    """Takes rows, and takes their gradients by the inverse index. torch's own would add them up one by one."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, index: Tensor, inverse: Tensor, kept: Tensor | None) -> Tensor:
+        context.inverse, context.kept = inverse, kept
+        return values.index_select(0, index)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:  # type: ignore[override]
+        gradient = gradient.index_select(0, context.inverse)
+        return gradient if context.kept is None else gradient * context.kept, None, None, None
