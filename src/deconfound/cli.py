@@ -1,6 +1,7 @@
 """The command line: arguments in, messages out. Each command imports what it needs, so errors come fast."""
 
 import errno
+import gc
 import json
 import os
 import signal
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from deconfound.errors import InputError, TrialError
+from deconfound.imports import lasting
 
 if TYPE_CHECKING:
     from deconfound.spec.study import Spec
@@ -55,7 +57,8 @@ def run(
 ) -> None:
     """Run or resume a study."""
     loaded = _load(spec, overrides)
-    from deconfound.study import run_study
+    with lasting():
+        from deconfound.study import run_study
 
     results = run_study(loaded, out, cache, workers=workers, address=_cluster(address), splits=splits)
     _show_results(results)
@@ -192,7 +195,8 @@ def schema() -> None:
 
 
 def _load(spec: str, overrides: list[str] | None) -> "Spec":
-    from deconfound.spec.load import load_spec
+    with lasting():
+        from deconfound.spec.load import load_spec
 
     return load_spec(spec, overrides or ())
 
@@ -269,3 +273,5 @@ def main() -> None:
                 1,
             )
         _fail(f"error: {error}", 2 if error.filename else 1)
+    finally:
+        gc.freeze()  # or the interpreter takes a second to exit

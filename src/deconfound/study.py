@@ -14,7 +14,7 @@ from deconfound.data.splits import make_splits
 from deconfound.errors import InputError
 from deconfound.files import file_name, require_writable, vanishes_with_container
 from deconfound.model.checkpoint import find_checkpoint
-from deconfound.report.build import Headline, write_report
+from deconfound.report.answer import Headline
 from deconfound.results import predictions, splits_file
 from deconfound.results.evaluated import evaluate
 from deconfound.results.folder import link_or_copy, require_replaceable, staged
@@ -132,6 +132,8 @@ def _finish(
     source: Path | None = None,
 ) -> Results:
     """Evaluation reads the files back, so `run` and `report` cannot differ."""
+    from deconfound.report.build import write_report  # matplotlib, which the trials and `check` need not wait for
+
     study = evaluate(source or staging, spec, manifest)
     headline = write_report(staging, study)
     manifest.write(staging)

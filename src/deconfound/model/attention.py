@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from deconfound.model.dropout import dropped
 from deconfound.model.packing import Packing
 
 
@@ -19,15 +20,18 @@ class Attention:
 
     def every_token(self, hidden: Tensor, packing: Packing) -> Tensor:
         """From and to (tokens, width)."""
+        rate, mask = self.dropout.p * self.dropout.training, packing.mask[:, None]
+        fused = hidden.is_cuda or not rate  # a CPU has no fused attention with dropout
+        if not fused:
+            packing, mask = packing.side_by_side
         query, key, value = (
             packing.pad(linear(hidden)).unflatten(2, (self.heads, -1)).transpose(1, 2)
             for linear in (self.query, self.key, self.value)
         )
-        mask, rate = packing.mask[:, None, None], self.dropout.p * self.dropout.training
-        if rate and not hidden.is_cuda:  # a CPU has no fused attention with dropout
-            attended = self._weights(query @ key.mT, mask) @ value
+        if fused:
+            attended = functional.scaled_dot_product_attention(query, key, value, mask[:, None], rate)
         else:
-            attended = functional.scaled_dot_product_attention(query, key, value, mask, rate)
+            attended = self._weights(query @ key.mT, mask[:, None]) @ value
         return packing.pack(attended.transpose(1, 2).flatten(2))
 
     def first_token(self, padded: Tensor, mask: Tensor) -> Tensor:
@@ -46,4 +50,4 @@ class Attention:
 
     def _weights(self, scores: Tensor, mask: Tensor) -> Tensor:
         scale = (self.query.out_features // self.heads) ** -0.5
-        return self.dropout(torch.where(mask, 0.0, -torch.inf).add(scores, alpha=scale).softmax(-1))
+        return dropped(torch.where(mask, 0.0, -torch.inf).add(scores, alpha=scale).softmax(-1), self.dropout)

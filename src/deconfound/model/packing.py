@@ -1,6 +1,7 @@
 """A batch in two forms: padded, (batch, length, ...), and packed, (tokens, ...), with its real tokens row by row."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ class Packing:
     row: Tensor
     position: Tensor
     place: Tensor
-    # For each place, its token. Padding repeats the last token of its row.
+    # For each place, its token. Padding repeats some real one.
     token: Tensor
 
     @classmethod
@@ -26,6 +27,25 @@ class Packing:
         position = tokens - starts[row]
         token = torch.minimum(starts[:, None] + positions, ends[:, None] - 1).flatten()
         return cls(positions < lengths[:, None], row, position, row * longest + position, token)
+
+    @cached_property
+    def side_by_side(self) -> tuple["Packing", Tensor]:
+        """A padded form in which short rows share a line, and which of a line's places may attend to which.
+
+        It is for a CPU: it reads the lengths, and the second is (lines, length, length).
+        """
+        lengths, longest = self.mask.sum(1).tolist(), self.mask.shape[1]
+        starts, used = [0] * len(lengths), [0]
+        for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
+            line = next((line for line, taken in enumerate(used) if taken + lengths[row] <= longest), len(used))
+            used += [0] * (line == len(used))
+            starts[row] = line * longest + used[line]
+            used[line] += lengths[row]
+        place = torch.tensor(starts)[self.row] + self.position
+        token = torch.full((len(used) * longest,), -1).index_copy_(0, place, torch.arange(len(place)))
+        owner = torch.where(token < 0, -1, self.row[token]).view(-1, longest)
+        packing = Packing(owner >= 0, self.row, self.position, place, token.clamp_min(0))
+        return packing, owner[:, :, None] == owner[:, None, :]
 
     def pad(self, packed: Tensor) -> Tensor:
         """What lands on padding is arbitrary, and passes no gradient back."""

@@ -60,7 +60,9 @@ class PaddedPass:
                 hidden = inputs.packing.pad(inputs.hidden) * inputs.packing.mask[..., None]
                 stack.enter_context(_returning(base.embeddings, hidden))
                 for block in blocks[: inputs.layer]:
-                    stack.enter_context(_returning(block, (hidden, None) if architecture.block_returns_tuple else hidden))
+                    stack.enter_context(
+                        _returning(block, (hidden, None) if architecture.block_returns_tuple else hidden)
+                    )
                 # Some DeBERTa v2 models have a convolution, which belongs with their first block.
                 if inputs.layer and (convolution := getattr(getattr(base, "encoder", None), "conv", None)):
                     stack.enter_context(_returning(convolution, hidden))

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from deconfound.model.architectures import Architecture, BertLayout
 from deconfound.model.attention import Attention
+from deconfound.model.dropout import dropped
 from deconfound.model.rows import Inputs
 
 _FUNCTIONS = {"tanh": torch.tanh, "relu": torch.relu}
@@ -46,7 +47,10 @@ class UnpaddedPass:
         positions = packing.position
         if numbered := getattr(embeddings, "create_position_ids_from_input_ids", None):  # RoBERTa has its own way
             positions = numbered(inputs.tokens, embeddings.padding_idx).flatten()[packing.place]
-        return embeddings(input_ids=inputs.tokens.flatten()[packing.place][None], position_ids=positions[None])[0]
+        hidden = embeddings.word_embeddings(inputs.tokens.flatten()[packing.place])
+        if segments := getattr(embeddings, "token_type_embeddings", None):
+            hidden = hidden + segments.weight[0]
+        return dropped(embeddings.LayerNorm(hidden + embeddings.position_embeddings(positions)), embeddings.dropout)
 
     def _attention(self, block: nn.Module) -> Attention:
         query, key, value, dropout = attrgetter(*self.architecture.matrices[:3], self.layout.attention_dropout)(block)
@@ -60,6 +64,6 @@ class UnpaddedPass:
         )(block)
         projected = project(attended)
         if layout.projection_dropout:
-            projected = attrgetter(layout.projection_dropout)(block)(projected)
+            projected = dropped(projected, attrgetter(layout.projection_dropout)(block))
         hidden = first_norm(projected + hidden)
-        return second_norm(dropout(contract(activation(expand(hidden)))) + hidden)
+        return second_norm(dropped(contract(activation(expand(hidden))), dropout) + hidden)

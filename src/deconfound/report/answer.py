@@ -1,10 +1,19 @@
 """The report's opening: what the study found, in plain words."""
 
 import math
+from dataclasses import dataclass
 
 from deconfound.evaluation.significance import LEVEL, stars_possible
 from deconfound.report.settings import Setting, gap_name, score_name, won_back
-from deconfound.report.table import number
+from deconfound.report.table import Table, number
+
+
+@dataclass(frozen=True)
+class Headline:
+    """What a command prints at its end."""
+
+    answers: list[str]
+    tables: list[Table]
 
 
 def deciding_metric(setting: Setting) -> tuple[str, int]:

@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from deconfound.files import file_name
 from deconfound.report import comparison_tables, study_tables
-from deconfound.report.answer import answer
+from deconfound.report.answer import Headline, answer
 from deconfound.report.figures import (
     ablation,
     compression,
@@ -37,14 +37,6 @@ from deconfound.results.evaluated import Evaluated
 from deconfound.results.folder import INDEX
 
 Item = Table | style.Picture
-
-
-@dataclass(frozen=True)
-class Headline:
-    """What a command prints at its end."""
-
-    answers: list[str]
-    tables: list[Table]
 
 
 @dataclass(frozen=True)

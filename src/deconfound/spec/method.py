@@ -119,6 +119,9 @@ def entry_model(point: type[MethodSettings]) -> type[MethodEntry]:
             one_or_many(item),
             Field(values, description=field.description, validate_default=True),
         )
-    model = create_model(point.__name__, __base__=MethodEntry, __doc__=point.__doc__, **fields)
+    no_source = {"use_attribute_docstrings": False}  # Pydantic would search for it, slowly
+    model = create_model(
+        point.__name__, __base__=MethodEntry, __doc__=point.__doc__, __cls_kwargs__=no_source, **fields
+    )
     model.settings_type = point
     return model

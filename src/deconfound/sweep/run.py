@@ -50,7 +50,7 @@ def run_sweep(
     store.open()
     with ExitStack() as stack:
         if address:
-            from deconfound.sweep.cluster import cluster_machine, remote_ray
+            from deconfound.sweep.cluster.remote import cluster_machine, remote_ray
 
             stack.enter_context(remote_ray(address))
             machine = cluster_machine(inputs)
@@ -63,7 +63,7 @@ def run_sweep(
             trials = len(plan_trials(missing))
             where = f"the cluster at {address}"
             if not address:
-                from deconfound.sweep.cluster import local_ray
+                from deconfound.sweep.cluster.local import local_ray
 
                 workers = min(workers or local_workers(inputs, machine), trials)
                 where = f"{workers} local worker{'s' * (workers > 1)}"
@@ -100,7 +100,7 @@ class _Run:
         self.failures: list[tuple[Trial, Failed]] = []
 
     def complete(self, inputs: Inputs, workers: int | None, local: bool) -> None:
-        from deconfound.sweep.cluster import run_trials
+        from deconfound.sweep.cluster.trials import run_trials
 
         weights = self.store.weights.absolute() if local else None
         pending, fruitless = list(self.missing.values()), 0

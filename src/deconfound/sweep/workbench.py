@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import transformers.modeling_utils  # noqa: F401 (loading a model needs it, and a worker imports faster at its start)
 from threadpoolctl import threadpool_limits
 from transformers import AutoTokenizer
 from transformers.utils import logging

@@ -1,0 +1,24 @@
+"""One connection to Ray, from `init` to `shutdown`."""
+
+import logging
+import signal
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+
+
+@contextmanager
+def session(**options: Any) -> Iterator[None]:
+    on_term = signal.getsignal(signal.SIGTERM)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
+        if on_term is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_term)  # Ray has put in its own
+        yield
+    finally:
+        ray.shutdown()
