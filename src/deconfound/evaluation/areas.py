@@ -1,19 +1,47 @@
-"""Average precision and the area under the ROC curve, for many weightings of the same rows at once."""
+"""Average precision and the area under the ROC curve, for many weightings of the same rows at once.
+
+Both are weighted means over the positive rows: of the precision at a row's score, and of the share of negatives
+below it, where a tie counts half.
+"""
 
 import numpy as np
 
 from deconfound.evaluation.counts import ratio
 
 
+class Ranking:
+    """Rows in order of score. Weights are (..., rows), and results (...): NaN where a class has no weight."""
+
+    def __init__(self, label: np.ndarray, score: np.ndarray) -> None:
+        order = np.argsort(-score, kind="stable")
+        self.positives, self.negatives = order[label[order] == 1], order[label[order] != 1]
+        at_positives, at_negatives = -score[self.positives], -score[self.negatives]
+        # For each positive row: how many positives and negatives score at least as much, and negatives more.
+        self.true = np.searchsorted(at_positives, at_positives, "right")
+        self.false = np.searchsorted(at_negatives, at_positives, "right")
+        self.above = np.searchsorted(at_negatives, at_positives, "left")
+
+    def auprc(self, weights: np.ndarray) -> np.ndarray:
+        own = weights.take(self.positives, -1)
+        true, false = _running(own), _running(weights.take(self.negatives, -1))
+        found = true.take(self.true, -1)
+        # The sum is 0 only at a row with no weight of its own.
+        precision = found / np.maximum(found + false.take(self.false, -1), np.finfo(float).tiny)
+        return ratio((own * precision).sum(-1), own.sum(-1) * (false[..., -1] > 0))
+
+    def auroc(self, weights: np.ndarray) -> np.ndarray:
+        own, false = weights.take(self.positives, -1), _running(weights.take(self.negatives, -1))
+        below = 1 - ratio((false.take(self.false, -1) + false.take(self.above, -1)) / 2, false[..., -1:])
+        return ratio((own * below).sum(-1), own.sum(-1))
+
+
 def areas(label: np.ndarray, score: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-    """`weights` is (..., rows); the results are (...). NaN where a class has no weight."""
-    order = np.argsort(-score, kind="stable")
-    ends = np.append(np.flatnonzero(np.diff(score[order])), len(score) - 1)  # tied scores share a threshold
-    ordered, positive = weights[..., order], label[order] == 1
-    true, false = (np.cumsum(ordered * side, -1)[..., ends] for side in (positive, ~positive))
-    new_true, new_false = (np.diff(curve, prepend=0) for curve in (true, false))
-    positives, negatives = true[..., -1], false[..., -1]
-    return {
-        "auprc": ratio(np.nansum(new_true * ratio(true, true + false), -1), positives * (negatives > 0)),
-        "auroc": ratio((new_false * (true - new_true / 2)).sum(-1), positives * negatives),
-    }
+    ranking = Ranking(label, score)
+    return {"auprc": ranking.auprc(weights), "auroc": ranking.auroc(weights)}
+
+
+def _running(weights: np.ndarray) -> np.ndarray:
+    """The sums of the first 0, 1, 2, ... weights."""
+    sums = np.zeros((*weights.shape[:-1], weights.shape[-1] + 1))
+    np.cumsum(weights, -1, out=sums[..., 1:])
+    return sums

@@ -8,7 +8,7 @@ import numpy as np
 
 from deconfound.data.mixtures import balanced_weights, drawn_weights, shifted_weights
 from deconfound.data.splits.split import Draw, Part, Split
-from deconfound.evaluation.areas import areas
+from deconfound.evaluation.areas import Ranking, areas
 from deconfound.evaluation.counts import count_metrics, count_table, parity_metrics, ratio
 from deconfound.spec.split import Protocol, Shift
 
@@ -51,7 +51,7 @@ class Scorer:
         """Under cell `weights` (..., classes, groups). `copies` (..., rows) is how often `table` counts each row."""
         metrics = count_metrics(table * weights[..., None], self.group_shares)
         if self.shape[0] == 2:
-            metrics = areas(part.label, predicted.score, weights[..., part.label, part.confounder] * copies) | metrics
+            metrics = areas(part.label, predicted.score, _by_row(weights, part) * copies) | metrics
         return metrics
 
     def parity(self, table: np.ndarray) -> dict[str, np.ndarray]:
@@ -95,14 +95,19 @@ class Scorer:
         part, counts, protocol = self.split.test, table.sum(-1), self.protocol
         figures = self.metrics(part, predicted, table, self.reference_weights(counts), copies) | self.parity(table)
         if isinstance(protocol, Shift) and (trained := self.split.draw.alpha_train):
-            auprc = {}
+            auprc, ranking = {}, Ranking(part.label, predicted.score)
             for alpha in {trained, *protocol.scored_alphas()}:
-                weights = shifted_weights(protocol, alpha, counts)[..., part.label, part.confounder] * copies
-                auprc[alpha] = areas(part.label, predicted.score, weights)["auprc"]
+                weights = _by_row(shifted_weights(protocol, alpha, counts), part) * copies
+                auprc[alpha] = ranking.auprc(weights)
             figures["auprc_unshifted"] = auprc[trained]
             figures["auprc_reversed"] = auprc[protocol.reciprocal(trained)]
             figures["auprc_worst"] = np.min([auprc[alpha] for alpha in protocol.scored_alphas()], axis=0)
         return figures
+
+
+def _by_row(cells: np.ndarray, part: Part) -> np.ndarray:
+    """From (..., classes, groups) to (..., rows), with each weighting's rows side by side in memory."""
+    return cells.reshape(*cells.shape[:-2], -1).take(part.label * cells.shape[-1] + part.confounder, -1)
 
 
 def _floats(metrics: dict[str, np.ndarray]) -> Figures:

@@ -16,8 +16,9 @@ EXACT_UP_TO = 200_000
 SAMPLED = 20_000
 RESAMPLES = 1000
 PERMUTATIONS = 100
-# Resamples are made in batches of about this many numbers.
+# Resamples are made in batches of about this many numbers. Smaller batches of a small study stay in the CPU's cache.
 _BATCH = 4_000_000
+_MOST_IN_BATCH = 200
 
 
 def pitman(first: np.ndarray, second: np.ndarray) -> float:
@@ -56,12 +57,12 @@ def resampled_headlines(
         {method: _tally(scorer, predicted, at, len(units)) for method, predicted in methods.items()}
         for (scorer, methods), at in zip(tests, positions, strict=True)
     ]
-    for copies in _unit_copies(len(units), max(1, _BATCH // size)):
+    for copies in _unit_copies(len(units), min(max(1, _BATCH // size), _MOST_IN_BATCH)):
         for method, done in batches.items():
             by_split = []
             for (scorer, methods), at, tally in zip(tests, positions, tallies, strict=True):
                 table = (tally[method] @ copies).T.reshape(-1, *shape, shape[0])
-                by_split.append(scorer.headline(methods[method], table, copies[at].T if shape[0] == 2 else 1.0))
+                by_split.append(scorer.headline(methods[method], table, copies.T.take(at, 1) if shape[0] == 2 else 1.0))
             done.append({name: mean_defined(np.stack([one[name] for one in by_split], -1)) for name in by_split[0]})
     return {
         method: {name: np.concatenate([batch[name] for batch in done]) for name in done[0]}

@@ -123,4 +123,6 @@ class Classifier:
 
 
 def prediction_batch(rows: Rows) -> int:
-    return 64 if rows.tokens.shape[1] <= 128 or rows.tokens.is_cuda else 16
+    """Rows in a batch: a fixed number of tokens, were every row the longest."""
+    tokens = 32_768 if rows.tokens.is_cuda else 8192
+    return min(max(tokens // rows.tokens.shape[1], 1), 512)

@@ -2,13 +2,11 @@
 
 import base64
 import json
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-import matplotlib.style
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -80,8 +78,7 @@ def write_report(folder: Path, study: Evaluated) -> Headline:
 
     for name in ("tables", "figures"):
         (folder / name).mkdir()
-    # A name in a script that the font lacks is drawn as boxes. The tables still have it.
-    with matplotlib.style.context(["default", style.RC]), warnings.catch_warnings(action="ignore"):
+    with style.drawing():
         sections = {
             title: [_save(item, folder) for item in items]
             for title, items in _sections(settings, headline.tables).items()

@@ -1,12 +1,17 @@
 """What all figures share: type, colours and panels."""
 
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from unittest.mock import patch
 
+import matplotlib.style
 import numpy as np
 import pandas as pd
+from fontTools.subset import Options
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
@@ -51,6 +56,20 @@ class Picture:
     caption: str
     figure: Figure
     warnings: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    """Figures are made and saved within this block."""
+    # A PDF places each glyph itself. Cutting these tables down to its glyphs would be a third of the report's time.
+    unused = [*Options().drop_tables, "GDEF", "GPOS", "GSUB", "MATH", "kern"]
+    with (
+        matplotlib.style.context(["default", RC]),
+        patch.object(Options, "_drop_tables_default", unused, create=True),
+        # A name in a script that the font lacks is drawn as boxes. The tables still have it.
+        warnings.catch_warnings(action="ignore"),
+    ):
+        yield
 
 
 def look(study: Evaluated, method: str) -> dict[str, Any]:
