@@ -1,22 +1,30 @@
 """What a second worker gains, and what Ray costs. Where there is a GPU, the workers share it.
 
 .venv/bin/python benchmarks/workers.py [grid] [ray]
+
+The run without Ray imports its libraries in the same quick way as the command does.
 """
 
+import gc
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from deconfound import load_spec, run_study
-from deconfound.study import prepare
-from deconfound.sweep.machine import local_machine
-from deconfound.sweep.order import PieceDone, order_for
-from deconfound.sweep.plan import plan_pieces, plan_trials
-from deconfound.sweep.store import Store
+from deconfound.imports import lasting
+
+with lasting():
+    from deconfound import load_spec, run_study
+    from deconfound.study import prepare
+    from deconfound.sweep.machine import local_machine
+    from deconfound.sweep.order import PieceDone, order_for
+    from deconfound.sweep.plan import plan_pieces, plan_trials
+    from deconfound.sweep.store import Store
 
 GRID = ["--set", "methods=[{kind: dfl, detector: confounder}]", "--set", "seeds=0"]
+# Ray's cost is a small difference between two long runs, so the two take turns.
+TURNS = 3
 
 
 def seconds(*arguments):
@@ -48,10 +56,12 @@ def without_ray():
         for trial in running:
             trial.result()
     assert run_study(spec).trained == 0
+    gc.freeze()
 
 
 def one_trial(order, materials, store):
-    from deconfound.sweep.trial import Materials, run_order
+    with lasting():
+        from deconfound.sweep.trial import Materials, run_order
 
     run_order(
         order, Materials(*materials), lambda event: isinstance(event, PieceDone) and store.put(event.key, event.content)
@@ -64,10 +74,8 @@ if __name__ == "__main__":
         one, two = (seconds("-m", "deconfound", "quickstart", *GRID, "--workers", count) for count in "12")
         print(f"The 5 by 4 DFL grid: {one:.0f} s with one worker, {two:.0f} s with two: {one / two:.2f} times as fast")
     if "ray" in chosen:
-        whole, bare = (
-            seconds("-m", "deconfound", "quickstart", "--workers", "2"),
-            seconds(Path(__file__).resolve(), "bare"),
-        )
-        print(f"The quickstart: {whole:.0f} s, and {bare:.0f} s without Ray, which so costs {1 - bare / whole:.0%}")
+        commands = ("-m", "deconfound", "quickstart", "--workers", "2"), (Path(__file__).resolve(), "bare")
+        whole, bare = zip(*([round(seconds(*line)) for line in commands] for _ in range(TURNS)), strict=True)
+        print(f"The quickstart: {whole} s, and {bare} s without Ray, which so costs {1 - sum(bare) / sum(whole):.0%}")
     if "bare" in chosen:
         without_ray()

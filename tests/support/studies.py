@@ -87,7 +87,7 @@ def fill_store(spec, cache):
     inputs, machine, pieces = planned(spec)
     store, events = Store(cache), []
     store.open()
-    for trial in plan_trials([piece for piece in pieces if store.get(piece.key) is None]):
+    for trial in plan_trials(store.missing(pieces)):
         run_order(order_for(trial, inputs, machine), _materials(inputs, trial, store.weights), events.append)
     for event in events:
         assert not isinstance(event, Failed), f"{event.cause}\n{event.traceback}"

@@ -1,5 +1,6 @@
 """`check`: what a study would run, and what that would cost."""
 
+from itertools import product
 from pathlib import Path
 
 from deconfound.commands.estimate import estimate
@@ -19,8 +20,8 @@ def check(spec: Spec, cache: Path) -> list[str | Table]:
     with spec.located():
         inputs = prepare(spec)
         machine = planned_machine(inputs)
-    pieces, store = plan_pieces(inputs, machine), Store(cache)
-    missing = [piece for piece in pieces if store.get(piece.key) is None]
+    pieces = plan_pieces(inputs, machine)
+    missing = Store(cache).missing(pieces)
     methods = [
         [name, str(len(grid)), str(len(fit_names(piece for piece in pieces if piece.method == name)))]
         for name, grid in inputs.grids.items()
@@ -39,19 +40,16 @@ def _cells(inputs: Inputs) -> Table:
     """The corpus, and the first split of each `alpha_train`."""
     corpus, shape = inputs.corpus, inputs.corpus.shape
     firsts = {(split.draw.alpha_train, split.draw.balanced): split for split in reversed(inputs.splits.items)}
-    rows = []
-    for split in reversed(firsts.values()):
-        parts: list[Corpus | Part] = [corpus, *(part for _, part in split.parts())]
-        counts = [cell_counts(part.label, part.confounder, shape) for part in parts]
-        units = [cell_units(part.label, part.confounder, part.unit, shape) for part in parts]
-        rows += [
-            [
-                str(split.draw),
-                label,
-                group,
-                *(f"{n[y, z]} ({u[y, z]})" for n, u in zip(counts, units, strict=True)),
-            ]
-            for y, label in enumerate(corpus.classes)
-            for z, group in enumerate(corpus.groups)
-        ]
+
+    def cells(part: Corpus | Part) -> list[str]:
+        counts = cell_counts(part.label, part.confounder, shape)
+        units = cell_units(part.label, part.confounder, part.unit, shape)
+        return [f"{count} ({unit})" for count, unit in zip(counts.flat, units.flat, strict=True)]
+
+    names, whole = list(product(corpus.classes, corpus.groups)), cells(corpus)
+    rows = [
+        [str(split.draw), *name, *figures]
+        for split in reversed(firsts.values())
+        for name, *figures in zip(names, whole, *(cells(part) for _, part in split.parts()), strict=True)
+    ]
     return Table("", "Rows (units) per cell", ["split", "class", "group", "corpus", *PARTS], rows, labels=3)

@@ -21,7 +21,7 @@ class Attention:
     def every_token(self, hidden: Tensor, packing: Packing) -> Tensor:
         """From and to (tokens, width)."""
         rate, mask = self.dropout.p * self.dropout.training, packing.mask[:, None]
-        fused = hidden.is_cuda or not rate  # a CPU has no fused attention with dropout
+        fused = not (rate and hidden.is_cpu)  # a CPU has no fused attention with dropout
         if not fused:
             packing, mask = packing.side_by_side
         query, key, value = (

@@ -64,6 +64,6 @@ class _Gather(torch.autograd.Function):
         return values.index_select(0, index)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         gradient = gradient.index_select(0, context.inverse)
         return gradient if context.kept is None else gradient * context.kept, None, None, None

@@ -46,7 +46,7 @@ class Sweep:
 def run_sweep(
     inputs: Inputs, store: Store, workers: int | None, address: str | None, console: Console, salt: str
 ) -> Sweep:
-    """When it returns, the store has every piece. Ray is not even imported if it had them all."""
+    """When it returns, the store has every piece. A local run that finds them all never imports Ray."""
     store.open()
     with ExitStack() as stack:
         if address:
@@ -58,7 +58,7 @@ def run_sweep(
             machine = local_machine(inputs)
         sweep = Sweep(machine, plan_pieces(inputs, machine, salt))
         stack.enter_context(_alone(store, sweep.pieces, console))
-        missing = [piece for piece in sweep.pieces if store.get(piece.key) is None]
+        missing = store.missing(sweep.pieces)
         if missing:
             trials = len(plan_trials(missing))
             where = f"the cluster at {address}"

@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deconfound.files import atomic, remove_abandoned
+from deconfound.sweep.plan import Piece
 
 FORMAT = 1
 
@@ -65,6 +67,9 @@ class Store:
             remove_abandoned(folder)
             if not (folder / ".gitignore").exists():
                 (folder / ".gitignore").write_text("*\n")
+
+    def missing(self, pieces: Iterable[Piece]) -> list[Piece]:
+        return [piece for piece in pieces if self.get(piece.key) is None]
 
     def put(self, key: str, content: bytes) -> None:
         with atomic(self.pieces / f"{key}.npz") as partial:
