@@ -3,17 +3,18 @@
 from itertools import product
 from pathlib import Path
 
-from deconfound.commands.estimate import estimate
+from deconfound.commands.estimate import Remaining, disk_estimate, time_estimate
 from deconfound.data.corpus import PARTS, Corpus
 from deconfound.data.mixtures import cell_counts, cell_units
 from deconfound.data.splits.split import Part
 from deconfound.report.table import Table
+from deconfound.spec.method import TASK_FIT
 from deconfound.spec.study import Spec
 from deconfound.study import prepare
 from deconfound.sweep.inputs import Inputs
 from deconfound.sweep.machine import planned_machine
-from deconfound.sweep.plan import fit_names, plan_pieces, plan_trials
-from deconfound.sweep.store import Store
+from deconfound.sweep.plan import Piece, fit_names, plan_pieces, plan_trials
+from deconfound.sweep.store import Store, task_weights
 
 
 def check(spec: Spec, cache: Path) -> list[str | Table]:
@@ -21,7 +22,7 @@ def check(spec: Spec, cache: Path) -> list[str | Table]:
         inputs = prepare(spec)
         machine = planned_machine(inputs)
     pieces = plan_pieces(inputs, machine)
-    missing = Store(cache).missing(pieces)
+    remaining = _remaining(pieces, Store(cache))
     methods = [
         [name, str(len(grid)), str(len(fit_names(piece for piece in pieces if piece.method == name)))]
         for name, grid in inputs.grids.items()
@@ -30,10 +31,19 @@ def check(spec: Spec, cache: Path) -> list[str | Table]:
         *inputs.notes(),
         _cells(inputs),
         Table("", f"Methods, on {len(inputs.splits.items)} splits", ["method", "variants", "fits"], methods),
-        f"{len(fit_names(missing))} fits to run, of {len(fit_names(pieces))} in the study (methods share the task "
-        f"fit), in {len(plan_trials(missing))} trials.",
-        *estimate(inputs, machine, pieces, missing),
+        f"{len(remaining.fits)} fits to run, of {len(fit_names(pieces))} in the study (methods share the task "
+        f"fit), in {len(plan_trials(remaining.pieces))} trials.",
+        time_estimate(inputs, machine, remaining),
+        disk_estimate(inputs, pieces),
     ]
+
+
+def _remaining(pieces: list[Piece], store: Store) -> Remaining:
+    missing = store.missing(pieces)
+    # A file of weights may hold an interrupted fit, but not once a piece has been made from it.
+    finished = fit_names(set(pieces) - set(missing))
+    kept = {(key, name) for key, name in finished if name == TASK_FIT and task_weights(store.weights, key).is_file()}
+    return Remaining(missing, fit_names(missing) - kept)
 
 
 def _cells(inputs: Inputs) -> Table:

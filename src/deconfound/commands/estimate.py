@@ -1,65 +1,121 @@
 """A rough forecast of a study's time and disk, from its arithmetic and a short timing of this machine."""
 
+import heapq
+import math
 import time
+from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from deconfound.spec.method import TASK_FIT
+from deconfound.model.architectures import ARCHITECTURES
+from deconfound.spec.method import TASK_FIT, MethodSettings
+from deconfound.spec.methods import DualFilter, Ecf
 from deconfound.sweep.inputs import Inputs
 from deconfound.sweep.machine import Machine, local_workers
-from deconfound.sweep.plan import Piece, fit_names, plan_trials
+from deconfound.sweep.plan import Piece, Trial, fit_names, plan_trials
 from deconfound.sweep.progress import duration
 
 TOKENS_PER_WORD = 1.3
-# The share of a bare matrix product's speed that a whole forward and backward pass reaches, on a CPU.
-EFFICIENCY = 0.5
+# At this width, the rest of a forward pass on a CPU takes as long as its matrix products.
+EVEN_WIDTH = 128
 ASSUMED_GPU_FLOPS = 2e13
-START_SECONDS = 12
+# These three are from the machine of docs/performance.md.
+START_SECONDS = 15  # imports, Ray, and the smallest report
+STEP_SECONDS = 0.012  # of a training step, whatever its size
+PIECE_SECONDS = 0.02  # storing and scoring one variant
 BYTES_PER_PREDICTION = 20  # in the cache and in the result folder
 BYTES_PER_VARIANT_AND_MIXTURE = 3500  # of metrics.csv
 
 
-def estimate(inputs: Inputs, machine: Machine, pieces: list[Piece], missing: list[Piece]) -> list[str]:
-    spec, checkpoint = inputs.spec, inputs.checkpoint
-    rng = np.random.default_rng(0)
-    words = np.array([len(text.split()) for text in rng.choice(inputs.corpus.text, 2000)])
-    lengths = np.minimum(words * TOKENS_PER_WORD + 2, spec.model.max_length)
-    padded = rng.choice(lengths, (200, min(spec.training.batch_size, 512))).max(1).mean()
+@dataclass(frozen=True)
+class Remaining:
+    pieces: list[Piece]
+    fits: set[tuple[str, str]]  # as `fit_names` gives them
 
-    # A block has 12 width^2 weights, each costing 2 operations a token. The last does a quarter of that.
-    forward = 24 * checkpoint.width**2 * max(checkpoint.layers - 0.75, 0.25)
-    fits = {
-        (piece.fit_key, fit): (piece.split, piece.settings.fit_epochs(fit, spec.training.epochs))
-        for piece in missing
-        for fit in piece.settings.fits()
-    }
-    tokens = sum(
-        epochs * (3 * len(split.train) * padded + len(split.validation) * lengths.mean())
-        for split, epochs in fits.values()
-    )
-    tokens += sum(len(piece.split.validation) + len(piece.split.test) for piece in missing) * lengths.mean()
+
+def time_estimate(inputs: Inputs, machine: Machine, remaining: Remaining) -> str:
+    if not remaining.pieces:
+        return "Time: only the report's, since the cache has every variant."
+    (operations, steps), width = study_work(inputs, remaining), inputs.checkpoint.width
     if machine.worker.device == "cuda":
-        speed, basis = ASSUMED_GPU_FLOPS, "assumed for one GPU, and not measured"
+        workers, speed, basis = 1, ASSUMED_GPU_FLOPS, "on one GPU (assumed, and not measured)"
     else:
-        workers = max(1, min(local_workers(inputs, machine), len(plan_trials(missing))))
-        speed = EFFICIENCY * _matrix_speed(checkpoint.width) * workers * machine.threads
-        basis = f"half of a matrix product timed just now, times {workers * machine.threads} cores"
-    seconds = START_SECONDS + forward * tokens / speed
+        workers = min(local_workers(inputs, machine), len(steps))
+        speed = _matrix_speed(width) * machine.threads * width / (width + EVEN_WIDTH)
+        basis = f"on each of {workers} workers (from a matrix product timed just now)"
+    ends = [0.0] * workers
+    for seconds in operations / speed + steps * STEP_SECONDS:
+        heapq.heapreplace(ends, ends[0] + seconds)
+    total = START_SECONDS + max(ends) + PIECE_SECONDS * len(remaining.pieces)
+    return (
+        f"Time: about {duration(total)}. That is {operations.sum() / 1e12:,.1f} TFLOP, from the model's size and the "
+        f"rows' lengths, at {speed / 1e9:,.0f} GFLOP/s {basis}, and a fixed allowance for the start, for each of "
+        f"{steps.sum():,.0f} training steps, and for the report."
+    )
 
-    mixtures = 2 + (len(spec.split.scored_alphas()) if spec.split.kind == "shift" else 0)
+
+def disk_estimate(inputs: Inputs, pieces: list[Piece]) -> str:
+    protocol = inputs.spec.split
+    mixtures = 2 + (len(protocol.scored_alphas()) if protocol.kind == "shift" else 0)
     results = sum(
         BYTES_PER_PREDICTION * (len(piece.split.validation) + len(piece.split.test))
         + BYTES_PER_VARIANT_AND_MIXTURE * mixtures
         for piece in pieces
     )
-    weights = sum(checkpoint.weight_bytes * (2 if name == TASK_FIT else 1) for _, name in fit_names(pieces))
-    return [
-        f"Time: about {duration(seconds)}. That is {forward * tokens / 1e12:,.1f} TFLOP, from the model's size and the "
-        f"rows' lengths, at {speed / 1e9:,.0f} GFLOP/s ({basis}).",
-        f"Disk: about {_size(results)} of predictions and metrics, from their counts. Cached weights add up to "
-        f"{_size(weights)} (a checkpoint for each fit), within the limit DECONFOUND_WEIGHTS_GB.",
-    ]
+    weights = sum(inputs.checkpoint.weight_bytes * (2 if name == TASK_FIT else 1) for _, name in fit_names(pieces))
+    return (
+        f"Disk: about {_size(results)} of predictions and metrics, from their counts. Cached weights add up to at "
+        f"most {_size(weights)} (a checkpoint for each fit), within the limit DECONFOUND_WEIGHTS_GB."
+    )
+
+
+def study_work(inputs: Inputs, remaining: Remaining) -> np.ndarray:
+    """The operations and the training steps of each trial, shape (2, trials), in the order that they start."""
+    per_row = _row_operations(inputs)
+    return np.transpose([_trial_work(trial, inputs, remaining, per_row) for trial in plan_trials(remaining.pieces)])
+
+
+def _row_operations(inputs: Inputs) -> tuple[float, float]:
+    """Of the forward pass over an average row: in training, and in prediction, whose batches are sorted by length."""
+    spec, checkpoint, rng = inputs.spec, inputs.checkpoint, np.random.default_rng(0)
+    words = np.array([len(text.split()) for text in rng.choice(inputs.corpus.text, 2000)])
+    lengths = np.minimum(words * TOKENS_PER_WORD + 2, spec.model.max_length)
+    block = 24 * checkpoint.width**2  # 12 width^2 weights, each costing 2 operations a token
+    architecture = ARCHITECTURES.get(checkpoint.model_type)
+    if architecture and architecture.layout:  # no padding, and one token in the last block
+        row = block * ((checkpoint.layers - 1) * lengths.mean() + 1)
+        return row, row
+    padded = rng.choice(lengths, (200, min(spec.training.batch_size, 512))).max(1).mean()
+    return block * checkpoint.layers * padded, block * checkpoint.layers * lengths.mean()
+
+
+def _trial_work(
+    trial: Trial, inputs: Inputs, remaining: Remaining, per_row: tuple[float, float]
+) -> tuple[float, float]:
+    split, training, (train_row, predict_row) = trial.split, inputs.spec.training, per_row
+    fits = {
+        fit: piece.settings
+        for piece in trial.pieces
+        for fit in piece.settings.fits()
+        if (piece.fit_key, fit) in remaining.fits
+    }
+    epochs = sum(
+        settings.fit_epochs(fit, training.epochs) * (1 if fit == TASK_FIT else _share(settings, inputs))
+        for fit, settings in fits.items()
+    )
+    # A backward pass costs two forward ones.
+    epoch = 3 * len(split.train) * train_row + len(split.validation) * predict_row
+    predicting = len(trial.pieces) * (len(split.validation) + len(split.test)) * predict_row
+    return epochs * epoch + predicting, epochs * math.ceil(len(split.train) / training.batch_size)
+
+
+def _share(settings: MethodSettings, inputs: Inputs) -> float:
+    """An epoch of a method's own fit, against one of the task fit. The filters train on fewer rows and layers."""
+    if not isinstance(settings, Ecf | DualFilter):
+        return 1
+    rows = 0.5 if settings.confounder_rows == "negative" and len(inputs.corpus.classes) == 2 else 1
+    return rows * min(int(settings.depth) / inputs.checkpoint.layers, 1) if isinstance(settings, Ecf) else rows
 
 
 def _matrix_speed(width: int) -> float:

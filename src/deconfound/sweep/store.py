@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deconfound.files import atomic, remove_abandoned
+from deconfound.files import atomic, digest, remove_abandoned
+from deconfound.spec.method import TASK_FIT
 from deconfound.sweep.plan import Piece
 
 FORMAT = 1
@@ -45,6 +46,10 @@ class Outcome:
             test_score=self.test.score,
         )
         return stream.getvalue()
+
+
+def task_weights(folder: Path, fit_key: str) -> Path:
+    return folder / f"{digest(fit_key, TASK_FIT)}.pt"
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from deconfound.spec.method import TASK_FIT
 from deconfound.spec.methods import BUILT_IN
 from deconfound.sweep.machine import this_worker
 from deconfound.sweep.order import Event, Failed, FitTrained, Job, Order, PieceDone
-from deconfound.sweep.store import Outcome, StoredDiagnostic
+from deconfound.sweep.store import Outcome, StoredDiagnostic, task_weights
 from deconfound.sweep.weights import SavedFit
 from deconfound.sweep.workbench import make_context, predictions, repeatable
 
@@ -46,7 +46,7 @@ class Bench:
 
     def __init__(self, order: Order, materials: Materials, on_fit: Callable[[], None]) -> None:
         self.order, self.materials, self.on_fit = order, materials, on_fit
-        self._task = SavedFit(materials.weights / f"{digest(order.fit_key, TASK_FIT)}.pt", on_fit, hold=True)
+        self._task = SavedFit(task_weights(materials.weights, order.fit_key), on_fit, hold=True)
         self._job = order.jobs[0]
         with repeatable(order.machine, materials.split.draw.seed):
             self.context = make_context(order, materials.split, materials.texts_of, materials.model, self._saves)
