@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
@@ -16,9 +16,9 @@ from deconfound.files import file_name, require_writable, vanishes_with_containe
 from deconfound.model.checkpoint import find_checkpoint
 from deconfound.report.answer import Headline
 from deconfound.results import predictions, splits_file
-from deconfound.results.evaluated import evaluate
+from deconfound.results.evaluated import Evaluated, evaluate
 from deconfound.results.folder import link_or_copy, require_replaceable, staged
-from deconfound.results.manifest import NAME, Manifest, make_manifest, read_manifest, resolved
+from deconfound.results.manifest import NAME, make_manifest, read_manifest, resolved
 from deconfound.spec.load import restore_spec
 from deconfound.spec.study import Spec
 from deconfound.sweep.inputs import Inputs, checked_inputs
@@ -36,8 +36,8 @@ class Results:
     comparison: pd.DataFrame  # the selected variants against ERM
     diagnostics: pd.DataFrame
     headline: Headline
-    trained: int
-    reused: int
+    trained: int = 0
+    reused: int = 0
 
     @property
     def report(self) -> Path:
@@ -99,7 +99,8 @@ def run_study(
     with staged(folder) as staging:
         splits_file.write_splits(staging, inputs.splits, spec, inputs.corpus)
         predictions.write_outcomes(staging, sweep.pieces, store)
-        return _finish(staging, folder, spec, manifest, sweep.trained, sweep.reused)
+        results = _finish(staging, folder, evaluate(staging, spec, manifest))
+    return replace(results, trained=sweep.trained, reused=sweep.reused)
 
 
 def rebuild_report(folder: Path, overrides: Iterable[str] = ()) -> Results:
@@ -119,27 +120,16 @@ def rebuild_report(folder: Path, overrides: Iterable[str] = ()) -> Results:
             if not (folder / name).exists():
                 raise InputError(f"{folder / name} is missing. Run the study again; what is cached is not retrained.")
             link_or_copy(folder / name, staging / name)
-        return _finish(staging, folder, spec, manifest.model_copy(update={"spec": resolved(spec)}), 0, 0, source=folder)
+        return _finish(staging, folder, evaluate(folder, spec, manifest.model_copy(update={"spec": resolved(spec)})))
 
 
-def _finish(
-    staging: Path,
-    folder: Path,
-    spec: Spec,
-    manifest: Manifest,
-    trained: int,
-    reused: int,
-    source: Path | None = None,
-) -> Results:
-    """Evaluation reads the files back, so `run` and `report` cannot differ."""
+def _finish(staging: Path, folder: Path, study: Evaluated) -> Results:
+    """`study` is always read back from the files, so `run` and `report` cannot differ."""
     from deconfound.report.build import write_report  # matplotlib, which the trials and `check` need not wait for
 
-    study = evaluate(source or staging, spec, manifest)
     headline = write_report(staging, study)
-    manifest.write(staging)
-    return Results(
-        folder, study.metrics, study.selection, study.comparison, study.diagnostics, headline, trained, reused
-    )
+    study.manifest.write(staging)
+    return Results(folder, study.metrics, study.selection, study.comparison, study.diagnostics, headline)
 
 
 def _check_folders(out: Path, cache: Path) -> None:

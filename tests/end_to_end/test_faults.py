@@ -27,6 +27,8 @@ def test_one_study_survives_every_fault_in_turn(tmp_path, tiny_model, monkeypatc
         ]
         assert sockets
         assert all(found.laddr.ip.endswith(("127.0.0.1", "::1")) for found in sockets)
+        commands = " ".join(word for process in alive(processes) for word in process.cmdline()[:4])
+        assert "idle_agent.py" in commands
         assert not any("dashboard/dashboard.py" in " ".join(process.cmdline()) for process in alive(processes))
         send(driver.pid, number)
         output = driver.communicate(timeout=120)[0]

@@ -124,5 +124,5 @@ class Classifier:
 
 def prediction_batch(rows: Rows) -> int:
     """Rows in a batch: a fixed number of tokens, were every row the longest."""
-    tokens = 32_768 if rows.tokens.is_cuda else 8192
+    tokens = 32_768 if rows.tokens.is_cuda else 4096
     return min(max(tokens // rows.tokens.shape[1], 1), 512)

@@ -71,9 +71,11 @@ def _quick_start(stack: ExitStack) -> None:
             return [sys.executable, "-I", "-S", idle_agent.__file__]
         return python_command(component, *arguments, **options)
 
-    def start_and_import_tune(*arguments: Any, **options: Any) -> Any:
+    def start_and_import(*arguments: Any, **options: Any) -> Any:
         started = start_raylet(*arguments, **options)
-        tune = import_module("ray.tune.execution.class_cache")  # while `ray.init` would only wait for the node
+        # `ray.init` would only sleep until the node is up. Trials need the first, and the report the second.
+        tune = import_module("ray.tune.execution.class_cache")
+        import_module("matplotlib.figure")
         # Local workers inherit the environment. Asked to pass it on, Ray would discard them and start others.
         stack.enter_context(patch.multiple(tune, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=set()))
         return started
@@ -83,7 +85,7 @@ def _quick_start(stack: ExitStack) -> None:
         patch.multiple(
             services,
             _build_python_executable_command_memory_profileable=command,
-            start_raylet=start_and_import_tune,
+            start_raylet=start_and_import,
         )
     )
     # To answer this for the agent's sake, Ray would import a web server.
@@ -95,6 +97,7 @@ def _make_token() -> None:
     path = Path.home() / ".ray" / "auth_token"
     with suppress(OSError):
         if not path.exists():
+            path.parent.mkdir(0o700, exist_ok=True)  # it would also announce a change to this mode
             with atomic(path) as partial:
                 partial.touch(0o600)
                 partial.write_text(secrets.token_hex(32))
