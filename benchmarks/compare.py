@@ -1,9 +1,10 @@
 """The same studies three ways, on the same rows, model and cores: ours, a plain script, and decon-dtn-toolkit.
 
-    .venv/bin/python benchmarks/compare.py [--only NAME ...]
+    .venv/bin/python benchmarks/compare.py [--only NAME ...] [--seeds N]
 
 Ours runs as a user runs it, from an empty cache to the finished report. The others get one single-threaded
-process for each core, with the seeds shared out, and are timed until they have their test scores.
+process for each core, with the seeds shared out, and are timed until they have their test scores. Ours runs before
+and after the rival, and the mean counts, since a shared machine's speed drifts.
 """
 
 import argparse
@@ -30,7 +31,12 @@ STUDIES = {
     "dual_filter": ("plain", {"kind": "dual_filter", "percent_of": "moved"}, 2),
     "ecf": ("plain", {"kind": "ecf", "mask_percent": [15, 25], "percent_of": "moved"}, 4),
     "erm": ("toolkit", {"kind": "erm"}, 5),
-    "one_mask": ("toolkit", {"kind": "dual_filter", "mask": "difference", "top_percent": 1}, 5),
+    # The toolkit learns z from all rows, so ours does too.
+    "one_mask": (
+        "toolkit",
+        {"kind": "dual_filter", "mask": "difference", "top_percent": 1, "confounder_rows": "all"},
+        5,
+    ),
 }
 
 
@@ -59,6 +65,7 @@ def timed(commands, folder):
 
 
 def ours(method, seeds, folder):
+    folder.mkdir()
     options = [part for change in overrides(method, seeds) for part in ("--set", change)]
     seconds = timed([[sys.executable, "-m", "deconfound", "quickstart", "--out", "out", *options]], folder)
     rows = pd.read_csv(folder / "out/metrics.csv")
@@ -92,18 +99,21 @@ def rival(name, method, seeds, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", nargs="+", choices=STUDIES, default=list(STUDIES))
+    parser.add_argument("--seeds", type=int, help="in place of each study's own number")
+    given = parser.parse_args()
     print(f"{cpu_worker().name}, {cores()} cores. AUPRC is at alpha_test 1, mean ± SD over seeds.")
-    for study in parser.parse_args().only:
+    for study in given.only:
         name, method, seeds = STUDIES[study]
+        seeds = given.seeds or seeds
         with tempfile.TemporaryDirectory() as folder:
-            (theirs, their_auprc), (own, own_auprc) = (
-                rival(name, method, seeds, Path(folder)),
-                ours(method, seeds, Path(folder)),
-            )
+            before, own_auprc = ours(method, seeds, Path(folder, "before"))
+            theirs, their_auprc = rival(name, method, seeds, Path(folder))
+            after, _ = ours(method, seeds, Path(folder, "after"))
         print(
-            f"{study}, {seeds} seeds: ours {own:.0f} s (AUPRC {own_auprc.mean():.3f} ± {own_auprc.std(ddof=1):.3f}), "
+            f"{study}, {seeds} seeds: ours {before:.0f} s and {after:.0f} s "
+            f"(AUPRC {own_auprc.mean():.3f} ± {own_auprc.std(ddof=1):.3f}), "
             f"{name} {theirs:.0f} s ({their_auprc.mean():.3f} ± {their_auprc.std(ddof=1):.3f}): "
-            f"{theirs / own:.1f} times as fast",
+            f"{2 * theirs / (before + after):.1f} times as fast",
             flush=True,
         )
 

@@ -1,7 +1,7 @@
 """ERM or one Dual Filter mask with decon-dtn-toolkit, in its own environment. Run by compare.py.
 
-It gets our rows, and our 152 steps of 16 rows (8 from each group, as it always draws them). It checks its
-progress once an epoch, as we do, and predicts the test rows once, at the end.
+It gets our rows, and our 152 steps of 16 rows for each fit (8 from each group, as it always draws them). It checks
+its progress once an epoch, as we do, and predicts the test rows once, at the end.
 """
 
 import json
@@ -20,10 +20,13 @@ misc.Tee.isatty = lambda _: False  # it replaces sys.stdout, and transformers as
 class GivenRows(ProvenanceShiftDataset):
     def _process(self, job):
         self.parts = [pd.DataFrame(job[part]) for part in ("train", "validation")]
+        self.dual = job["method"] == "dual_filter"
         return self.parts[0]
 
     def alpha_split(self, **_):
-        return *self.parts, None, None
+        # Its Dual Filter must have test rows, and scores them at every check. It gets two from each cell.
+        few = self.parts[1].groupby(["y", "z"]).head(2).reset_index(drop=True)
+        return (*self.parts, few, [list(few.index)]) if self.dual else (*self.parts, None, None)
 
 
 def run(path):
@@ -35,9 +38,10 @@ def run(path):
         algorithm="DualFilter" if dual else "ERM",
         model_id=job["model"],
         seed=job["seed"],
-        steps=152,
+        steps=152,  # of each fit: it doubles them for Dual Filter
         batch_size=8,
         checkpoint_freq=38,
+        n_test_env=1,
         es_patience=1000,
         num_workers=0,
         skip_model_save=True,

@@ -23,7 +23,6 @@ with lasting():
     from deconfound.sweep.store import Store
 
 GRID = ["--set", "methods=[{kind: dfl, detector: confounder}]", "--set", "seeds=0"]
-# Ray's cost is a small difference between two long runs, so the two take turns.
 TURNS = 3
 
 
@@ -32,6 +31,11 @@ def seconds(*arguments):
         start = time.perf_counter()
         subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
         return time.perf_counter() - start
+
+
+def in_turns(*commands):
+    """Each command's times. They alternate, since a shared machine's speed drifts."""
+    return zip(*([round(seconds(*line)) for line in commands] for _ in range(TURNS)), strict=True)
 
 
 def without_ray():
@@ -71,11 +75,12 @@ def one_trial(order, materials, store):
 if __name__ == "__main__":
     chosen = sys.argv[1:] or ["grid", "ray"]
     if "grid" in chosen:
-        one, two = (seconds("-m", "deconfound", "quickstart", *GRID, "--workers", count) for count in "12")
-        print(f"The 5 by 4 DFL grid: {one:.0f} s with one worker, {two:.0f} s with two: {one / two:.2f} times as fast")
+        one, two = in_turns(*(("-m", "deconfound", "quickstart", *GRID, "--workers", count) for count in "12"))
+        print(
+            f"The 5 by 4 DFL grid: {one} s with one worker, {two} s with two: {sum(one) / sum(two):.2f} times as fast"
+        )
     if "ray" in chosen:
-        commands = ("-m", "deconfound", "quickstart", "--workers", "2"), (Path(__file__).resolve(), "bare")
-        whole, bare = zip(*([round(seconds(*line)) for line in commands] for _ in range(TURNS)), strict=True)
+        whole, bare = in_turns(("-m", "deconfound", "quickstart", "--workers", "2"), (Path(__file__).resolve(), "bare"))
         print(f"The quickstart: {whole} s, and {bare} s without Ray, which so costs {1 - sum(bare) / sum(whole):.0%}")
     if "bare" in chosen:
         without_ray()
