@@ -76,7 +76,7 @@ def test_repro_reruns_only_what_changed_and_a_second_clone_pulls_the_same(tmp_pa
     output = shell(project, "dvc exp run -S 'studies.child.set.split.alpha_test=[1]'")
     assert stages(output) == {"run@child"}
     assert "0 fits trained" in output
-    assert list(json.loads(shell(project, "dvc metrics diff --json --all"))) == [
+    assert sorted(json.loads(shell(project, "dvc metrics diff --json --all"))) == [
         "results/base/summary.json",
         "results/child/summary.json",
     ]
