@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,8 +7,8 @@ import torch
 from deconfound.methods.dfl import FocalLoss
 from deconfound.methods.group_dro import WorstCellLoss
 from deconfound.model import training
-from deconfound.model.classifier import Classifier
-from deconfound.model.judges import accuracy
+from deconfound.model.classifier import Classifier, Output
+from deconfound.model.judges import accuracy, auroc
 from deconfound.model.matrices import tracked_matrices
 from deconfound.model.training import Recipe, train
 from deconfound.spec.methods import Dfl
@@ -70,6 +72,27 @@ def test_weights_and_change_scores_equal_the_obvious_version_at_the_kept_epoch(m
     for name, score in scores.items():
         torch.testing.assert_close(found.scores[name], score, atol=5e-3, rtol=0, msg=name)
     assert not found.scores["W_emb"][30:].any()
+
+
+@pytest.mark.parametrize(
+    ("scores", "kept"),
+    [([0.3, 0.1 + 0.2, 0.2], 1), ([0.3, 0.3 + 1e-9, 0.2], 2), ([np.nan, np.nan, np.nan], 3)],
+    ids=["equal but for rounding", "slightly better", "undefined"],
+)
+def test_which_epoch_is_kept(scores, kept):
+    judged = iter(scores)
+    assert fit(Recipe(judge=lambda *_: next(judged))).epoch == kept
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_auroc_judge_is_the_mean_share_of_pairs_in_order(classes):
+    rows, logits = random_rows(), np.random.default_rng(0).normal(size=(40, classes))
+    rows, output = replace(rows, label=np.arange(40) % classes), Output(logits, logits)
+    in_order = [
+        (score[rows.label == one, None] > score[rows.label != one]).mean()
+        for one, score in enumerate(output.probabilities.T)
+    ]
+    assert auroc(output, rows) == pytest.approx(np.mean(in_order))
 
 
 def test_average_keeps_the_mean_of_the_epochs_after_the_first():

@@ -24,5 +24,6 @@ def auroc(output: Output, rows: Rows) -> float:
     present, probabilities = np.unique(rows.label), output.probabilities
     if len(present) < 2:
         return np.nan
-    areas = [roc_auc_score(rows.label == one, probabilities[:, one], sample_weight=rows.weight) for one in present]
+    judged = present[1:] if probabilities.shape[1] == 2 else present  # two classes have the same area
+    areas = [roc_auc_score(rows.label == one, probabilities[:, one], sample_weight=rows.weight) for one in judged]
     return float(np.mean(areas))

@@ -20,6 +20,10 @@ from deconfound.spec.study import Training
 # An epoch's state is saved once this many seconds of training have passed for each byte of weights that
 # train. At the speed of an ordinary disk, saving then takes a few percent of the time.
 SECONDS_PER_BYTE = 2e-7
+# A smaller model counts as this size, since a save has a fixed cost too.
+LEAST_BYTES = 50_000_000
+# Validation scores that differ by less than this are tied: the rest is the rounding of sums.
+_TIE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,7 @@ class _Loop:
         if state:
             self._restore(state)
         epochs = self.recipe.epochs or self.training.epochs
-        interval = SECONDS_PER_BYTE * sum(weight.nbytes for weight in self.weights.values())
+        interval = SECONDS_PER_BYTE * max(LEAST_BYTES, sum(weight.nbytes for weight in self.weights.values()))
         saved = time.monotonic()
         while self.epoch < epochs:
             self._train_epoch()
@@ -170,7 +174,7 @@ class _Loop:
                 return
             score = self.recipe.judge(output, validation)
             # A tie keeps the earlier epoch. Where the score is undefined, the last one is kept.
-            if self.kept and score <= self.kept["score"]:
+            if self.kept and score <= self.kept["score"] + _TIE:
                 return
         if self.recipe.keep == "average" and self.epoch > 2:
             share = 1 / (self.epoch - 1)
