@@ -3,6 +3,7 @@
 Padding is left out everywhere but in attention, and the last block runs for the first token only.
 """
 
+import math
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -16,6 +17,8 @@ from deconfound.model.dropout import dropped
 from deconfound.model.rows import Inputs
 
 _FUNCTIONS = {"tanh": torch.tanh, "relu": torch.relu}
+# When a CPU predicts, the feed-forward layers take this many tokens at a time, so that their output stays in its cache.
+CPU_TOKENS = 1024
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,13 @@ class UnpaddedPass:
     def block_input(self, inputs: Inputs, layer: int) -> Tensor:
         hidden = self._embedded(inputs) if inputs.hidden is None else inputs.hidden
         for block in self._blocks()[inputs.layer : layer]:
-            hidden = self._after_attention(block, hidden, self._attention(block).every_token(hidden, inputs.packing))
+            attended = self._attention(block).every_token(hidden, inputs.packing)
+            if hidden.is_cpu and not torch.is_grad_enabled() and len(hidden) > CPU_TOKENS:
+                count = math.ceil(len(hidden) / CPU_TOKENS)
+                parts = zip(hidden.tensor_split(count), attended.tensor_split(count), strict=True)
+                hidden = torch.cat([self._after_attention(block, *part) for part in parts])
+            else:
+                hidden = self._after_attention(block, hidden, attended)
         return hidden
 
     def _blocks(self) -> list[nn.Module]:
@@ -65,5 +74,10 @@ class UnpaddedPass:
         projected = project(attended)
         if layout.projection_dropout:
             projected = dropped(projected, attrgetter(layout.projection_dropout)(block))
-        hidden = first_norm(projected + hidden)
-        return second_norm(dropped(contract(activation(expand(hidden))), dropout) + hidden)
+        hidden = first_norm(_added(projected, hidden))
+        return second_norm(_added(dropped(contract(activation(expand(hidden))), dropout), hidden))
+
+
+def _added(output: Tensor, residual: Tensor) -> Tensor:
+    """In place of `output`, unless autocast has made it less precise than the sum should be."""
+    return output.add_(residual) if output.dtype == residual.dtype else output + residual
