@@ -6,10 +6,12 @@ import shutil
 import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
+from transformers import AutoTokenizer
 
 from deconfound import load_spec
 from deconfound.commands.check import check
-from deconfound.commands.estimate import Remaining, study_work
+from deconfound.commands.estimate import Remaining, rough_length, study_work
+from deconfound.model.checkpoint import find_checkpoint
 from deconfound.sweep.plan import fit_names
 from tests.support.studies import fill_store, planned, write_spec
 
@@ -29,6 +31,14 @@ def test_a_cached_task_fit_is_not_counted(tmp_path, tiny_model, evicted, expecte
     spec = load_spec(write_spec(tmp_path, tiny_model, methods=[DUAL_FILTER]))
     assert fits_to_run(spec, cache) == fill_store(spec, cache) == expected
     assert fits_to_run(spec, cache) == 0
+
+
+@pytest.mark.parametrize(
+    "text", ["The soup was cold, but the staff brought another.", "汤是凉的但是服务员又端来了一碗我们都很高兴"]
+)
+def test_a_rough_length_is_within_twice_the_tokenizers(text):
+    tokenizer = AutoTokenizer.from_pretrained(find_checkpoint(load_spec("quickstart").model).folder)
+    assert 0.5 < rough_length(text) / len(tokenizer(text)["input_ids"]) < 2
 
 
 def test_the_forecast_work_is_near_what_torch_counts(tmp_path, monkeypatch):

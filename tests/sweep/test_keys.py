@@ -61,6 +61,15 @@ def test_editing_source_retrains_only_what_it_computes(tmp_path, tiny_model, mon
     assert [kind for kind, found in keys(path).items() if found != before[kind]] == retrained
 
 
+def test_editing_a_methods_settings_retrains_it_alone(tmp_path, tiny_model, monkeypatch):
+    path = write_spec(tmp_path, tiny_model, methods=[*METHODS, {"kind": "adjusted_soup"}])
+    before = keys(path)
+    monkeypatch.setattr(code, "PACKAGE", shutil.copytree(code.PACKAGE, tmp_path / "source"))
+    settings = code.PACKAGE / "spec/methods.py"
+    settings.write_text(settings.read_text().replace("(1.0, 2.0)", "(1.0, 3.0)"))
+    assert [kind for kind, found in keys(path).items() if found != before[kind]] == ["adjusted_soup"]
+
+
 def test_the_task_fit_is_shared_and_each_dfl_point_is_a_trial(tmp_path, tiny_model):
     path = write_spec(
         tmp_path, tiny_model, methods=[*METHODS, METHODS[1] | {"name": "again", "select": {"kind": "dto"}}]

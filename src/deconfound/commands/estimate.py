@@ -9,14 +9,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from deconfound.model.architectures import ARCHITECTURES
-from deconfound.spec.method import TASK_FIT, MethodSettings
-from deconfound.spec.methods import DualFilter, Ecf
+from deconfound.spec.method import TASK_FIT
 from deconfound.sweep.inputs import Inputs
 from deconfound.sweep.machine import Machine, local_workers
 from deconfound.sweep.plan import Piece, Trial, fit_names, plan_trials
 from deconfound.sweep.progress import duration
 
 TOKENS_PER_WORD = 1.3
+BYTES_PER_TOKEN = 5  # at most; it decides for scripts without spaces
 # At this width, the rest of a forward pass on a CPU takes as long as its matrix products.
 EVEN_WIDTH = 128
 ASSUMED_GPU_FLOPS = 2e13
@@ -76,11 +76,15 @@ def study_work(inputs: Inputs, remaining: Remaining) -> np.ndarray:
     return np.transpose([_trial_work(trial, inputs, remaining, per_row) for trial in plan_trials(remaining.pieces)])
 
 
+def rough_length(text: str) -> float:
+    """In tokens, with the two that mark its ends. Loading the tokenizer would take longer than all of `check`."""
+    return 2 + max(len(text.split()) * TOKENS_PER_WORD, len(text.encode(errors="replace")) / BYTES_PER_TOKEN)
+
+
 def _row_operations(inputs: Inputs) -> tuple[float, float]:
     """Of the forward pass over an average row: in training, and in prediction, whose batches are sorted by length."""
     spec, checkpoint, rng = inputs.spec, inputs.checkpoint, np.random.default_rng(0)
-    words = np.array([len(text.split()) for text in rng.choice(inputs.corpus.text, 2000)])
-    lengths = np.minimum(words * TOKENS_PER_WORD + 2, spec.model.max_length)
+    lengths = np.minimum([rough_length(text) for text in rng.choice(inputs.corpus.text, 2000)], spec.model.max_length)
     block = 24 * checkpoint.width**2  # 12 width^2 weights, each costing 2 operations a token
     architecture = ARCHITECTURES.get(checkpoint.model_type)
     if architecture and architecture.layout:  # no padding, and one token in the last block
@@ -94,6 +98,7 @@ def _trial_work(
     trial: Trial, inputs: Inputs, remaining: Remaining, per_row: tuple[float, float]
 ) -> tuple[float, float]:
     split, training, (train_row, predict_row) = trial.split, inputs.spec.training, per_row
+    classes, layers = len(inputs.corpus.classes), inputs.checkpoint.layers
     fits = {
         fit: piece.settings
         for piece in trial.pieces
@@ -101,21 +106,13 @@ def _trial_work(
         if (piece.fit_key, fit) in remaining.fits
     }
     epochs = sum(
-        settings.fit_epochs(fit, training.epochs) * (1 if fit == TASK_FIT else _share(settings, inputs))
+        settings.fit_epochs(fit, training.epochs) * (1 if fit == TASK_FIT else settings.epoch_share(classes, layers))
         for fit, settings in fits.items()
     )
     # A backward pass costs two forward ones.
     epoch = 3 * len(split.train) * train_row + len(split.validation) * predict_row
     predicting = len(trial.pieces) * (len(split.validation) + len(split.test)) * predict_row
     return epochs * epoch + predicting, epochs * math.ceil(len(split.train) / training.batch_size)
-
-
-def _share(settings: MethodSettings, inputs: Inputs) -> float:
-    """An epoch of a method's own fit, against one of the task fit. The filters train on fewer rows and layers."""
-    if not isinstance(settings, Ecf | DualFilter):
-        return 1
-    rows = 0.5 if settings.confounder_rows == "negative" and len(inputs.corpus.classes) == 2 else 1
-    return rows * min(int(settings.depth) / inputs.checkpoint.layers, 1) if isinstance(settings, Ecf) else rows
 
 
 def _matrix_speed(width: int) -> float:

@@ -10,11 +10,12 @@ from deconfound.methods.variant import Diagnostic
 from deconfound.model.classifier import Classifier
 from deconfound.model.matrices import Matrix
 from deconfound.model.rows import Rows
+from deconfound.spec.methods import class_zero_only
 
 
 def toward_confounder(rows: Rows, which: str, context: Context) -> Rows:
     """Rows with z as their label. Within class 0 alone, the task gives no hint of z."""
-    if which == "negative" and context.classes == 2:
+    if class_zero_only(which, context.classes):
         rows = rows.take(np.flatnonzero(rows.label == 0))
     return replace(rows, label=rows.confounder)
 

@@ -37,6 +37,10 @@ class MethodSettings(Section):
         """The length of one of `fits`, where `training.epochs` is `epochs`."""
         return epochs
 
+    def epoch_share(self, classes: int, layers: int) -> float:
+        """Roughly what an epoch of this point's own fits costs, against one of the task fit."""
+        return 1
+
     def reads_confounder(self) -> bool:
         """Whether every training row must have a confounder."""
         return True

@@ -14,6 +14,11 @@ ConfounderRows = Literal["negative", "all"]
 PercentOf = Literal["all", "moved"]
 
 
+def class_zero_only(confounder_rows: str, classes: int) -> bool:
+    """Whether a filter learns z from the rows of class 0 alone."""
+    return confounder_rows == "negative" and classes == 2
+
+
 class Erm(MethodSettings):
     """Plain fine-tuning: the baseline. It always runs."""
 
@@ -44,6 +49,9 @@ class Ecf(MethodSettings):
     def fits(self) -> tuple[str, ...]:
         return (TASK_FIT, f"ecf {self.depth} {self.confounder_rows}")
 
+    def epoch_share(self, classes: int, layers: int) -> float:
+        return min(int(self.depth) / layers, 1) / (2 if class_zero_only(self.confounder_rows, classes) else 1)
+
     def intervention(self) -> tuple[float, ...]:
         return (self.mask_percent > 0, int(self.depth), self.mask_percent)
 
@@ -72,6 +80,9 @@ class DualFilter(MethodSettings):
 
     def fits(self) -> tuple[str, ...]:
         return (TASK_FIT, f"confounder {self.confounder_rows}")
+
+    def epoch_share(self, classes: int, layers: int) -> float:
+        return 0.5 if class_zero_only(self.confounder_rows, classes) else 1
 
     def intervention(self) -> tuple[float, ...]:
         return (self.top_percent, self.mask == "union")
