@@ -8,12 +8,20 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 LOG_EVERY_SECONDS = 20
+# Before one of these is reached, the time so far is mostly the workers' start, and says little about the rest.
+FORECAST_SHARE, FORECAST_SECONDS = 0.1, 300
 
 
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def time_left(share: float, elapsed: float) -> str:
+    if share < FORECAST_SHARE and elapsed < FORECAST_SECONDS:
+        return ""
+    return f", about {duration(elapsed * (1 - share) / share)} left"
 
 
 @contextmanager
@@ -27,7 +35,7 @@ def show_progress(console: Console) -> Iterator[Callable[[float, str], None]]:
         def update(share: float, text: str) -> None:
             nonlocal logged
             elapsed = time.monotonic() - started
-            line = f"{share:.0%}, {text}, about {duration(elapsed * (1 - share) / share)} left"
+            line = f"{share:.0%}, {text}{time_left(share, elapsed)}"
             bar.update(task, completed=share, description=line)
             if not console.is_terminal and elapsed - logged >= LOG_EVERY_SECONDS:
                 logged = elapsed
