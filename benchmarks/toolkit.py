@@ -24,9 +24,11 @@ class GivenRows(ProvenanceShiftDataset):
         return self.parts[0]
 
     def alpha_split(self, **_):
+        if not self.dual:
+            return *self.parts, None, None
         # Its Dual Filter must have test rows, and scores them at every check. It gets two from each cell.
         few = self.parts[1].groupby(["y", "z"]).head(2).reset_index(drop=True)
-        return (*self.parts, few, [list(few.index)]) if self.dual else (*self.parts, None, None)
+        return *self.parts, few, [list(few.index)]
 
 
 def run(path):

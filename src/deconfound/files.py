@@ -22,11 +22,16 @@ def home() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "deconfound"
 
 
+def partial_beside(path: Path) -> Path:
+    """A new, hidden name in the same folder, for work in progress."""
+    return path.absolute().with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which becomes `path` only once the block has ended well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    partial = partial_beside(path)
     try:
         yield partial
         partial.replace(path)

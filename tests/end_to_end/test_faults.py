@@ -27,9 +27,9 @@ def test_one_study_survives_every_fault_in_turn(tmp_path, tiny_model, monkeypatc
         ]
         assert sockets
         assert all(found.laddr.ip.endswith(("127.0.0.1", "::1")) for found in sockets)
-        commands = " ".join(word for process in alive(processes) for word in process.cmdline()[:4])
-        assert "idle_agent.py" in commands
-        assert not any("dashboard/dashboard.py" in " ".join(process.cmdline()) for process in alive(processes))
+        commands = [process.cmdline() for process in alive(processes)]
+        assert any("idle_agent.py" in " ".join(words[:4]) for words in commands)
+        assert not any("dashboard/dashboard.py" in " ".join(words) for words in commands)
         send(driver.pid, number)
         output = driver.communicate(timeout=120)[0]
         assert driver.returncode == status, output

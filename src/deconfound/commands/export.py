@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from deconfound.data.splits.split import Draw
 from deconfound.errors import InputError, TrialError, listed, quoted, suggest
 from deconfound.evaluation.scoring import Predicted, Scorer, VariantId
 from deconfound.evaluation.variants import score_variants
-from deconfound.files import PARTIAL, require_writable
+from deconfound.files import partial_beside, require_writable
 from deconfound.results.manifest import Manifest
 from deconfound.results.predictions import read_predictions
 from deconfound.results.splits_file import read_splits
@@ -54,7 +53,7 @@ def export(folder: Path, choice: Choice, to: Path, overrides: Iterable[str], cac
             raise InputError(
                 f"the data or the model is not the one that made {folder}. Restore it, or run the study again."
             )
-        staging = to.absolute().with_name(f".{uuid4().hex}{PARTIAL}")
+        staging = partial_beside(to)
         try:
             trained, distance = _save(inputs, identity, stored, Store(cache), staging)
             about = {

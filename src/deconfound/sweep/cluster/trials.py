@@ -5,6 +5,8 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +48,13 @@ class _Shipment:
         return folder
 
 
+@cache
+def _import_torch() -> None:
+    """Only workers import it. Once a process, or what each trial leaves behind would never be collected."""
+    with lasting():
+        import_module("deconfound.sweep.trial")
+
+
 def _trial(config: dict[str, int], shipment: _Shipment) -> None:
     index = config["index"]
 
@@ -53,8 +62,8 @@ def _trial(config: dict[str, int], shipment: _Shipment) -> None:
         tune.report({"event": event})
 
     emit(Started(ray.get_runtime_context().get_node_id()[:8], tuple(map(str, ray.get_gpu_ids()))))
-    with lasting():  # only workers import torch
-        from deconfound.sweep.trial import Materials, run_order
+    _import_torch()
+    from deconfound.sweep.trial import Materials, run_order
 
     rows, texts = ray.get(shipment.texts)
     weights = shipment.weights or Store(home()).weights
