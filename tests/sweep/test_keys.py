@@ -18,9 +18,8 @@ METHODS = [{"kind": "dual_filter", "top_percent": 5}, {"kind": "dfl", "gamma": [
 
 def keys(path, *overrides):
     pieces = planned(load_spec(path, overrides))[2]
-    return {
-        kind: {piece.key for piece in pieces if piece.settings.kind == kind} for kind in ("erm", "dual_filter", "dfl")
-    }
+    kinds = dict.fromkeys(piece.settings.kind for piece in pieces)
+    return {kind: {piece.key for piece in pieces if piece.settings.kind == kind} for kind in kinds}
 
 
 def test_what_does_not_change_a_result_does_not_change_a_key(tmp_path, tiny_model):
