@@ -112,12 +112,13 @@ class Classifier:
             return UnpaddedPass(self.model, architecture, architecture.layout)
         return PaddedPass(self.model, architecture, self.head)
 
-    @torch.no_grad()
     def predict(self, rows: Rows) -> Output:
         """Rows go through in order of length, so that little is padding."""
         self.model.eval()
         order = rows.by_length()
-        outputs = [self(inputs) for inputs in rows.batches(order, prediction_batch(rows))]
+        # Inference mode is faster, but another model's own pass may keep tensors, which training could not then use.
+        with torch.inference_mode() if isinstance(self._pass, UnpaddedPass) else torch.no_grad():
+            outputs = [self(inputs) for inputs in rows.batches(order, prediction_batch(rows))]
         logits, features = (torch.cat(parts).cpu().numpy()[np.argsort(order)] for parts in zip(*outputs, strict=True))
         return Output(logits, features)
 
