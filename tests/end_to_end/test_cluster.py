@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -20,12 +21,18 @@ from tests.support.studies import ROOT, command, write_spec
 # Ray would swap 127.0.0.1 for the address of the network's interface.
 LOOPBACK = "127.0.0.2"
 RAY = str(Path(sys.executable).with_name("ray"))
+# Each is given out once. They lie below 32768, where the system's own choices start, so that no other process is
+# handed one before Ray binds it.
+PORTS = iter(range(20_000 + os.getpid() % 100 * 100, 32_768))
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in PORTS:
+        with suppress(OSError), socket.socket() as first, socket.socket() as second:
+            first.bind(("127.0.0.1", port))
+            second.bind((LOOPBACK, port))
+            return port
+    pytest.fail("no port is free")
 
 
 @pytest.fixture
