@@ -4,6 +4,9 @@ import numpy as np
 
 from deconfound.spec.split import Protocol, Shift
 
+# Figures that differ by less than this are tied: the rest is the rounding of sums.
+TIE = 1e-12
+
 
 def cell_counts(label: np.ndarray, confounder: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Rows with no confounder are in no cell."""

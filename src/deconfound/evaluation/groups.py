@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from deconfound.data.mixtures import TIE
 from deconfound.data.splits.split import Part
 from deconfound.evaluation.areas import areas
 from deconfound.evaluation.counts import mean_defined, ratio
@@ -67,7 +68,7 @@ def gap_test(repeats: Sequence[OutOfFold], shape: tuple[int, int], seed: int) ->
     for name, (observed,) in gaps(blocks[None, :, 2]).items():
         values = np.concatenate([one[name] for one in null])
         values = np.append(values[~np.isnan(values)], observed)
-        above, below = (values >= observed - 1e-12).mean(), (values <= observed + 1e-12).mean()
+        above, below = (values >= observed - TIE).mean(), (values <= observed + TIE).mean()
         p = min(1.0, 2 * min(above, below)) if shape[1] == 2 else above
         results[name] = (float(observed), np.nan if np.isnan(observed) else float(p))
     return results

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from deconfound.data.mixtures import TIE
 from deconfound.evaluation.counts import mean_defined
 from deconfound.spec.select import GAPS, AccuracyTolerance, Best, Dto, FairestWithin, Rule
 
 COLLAPSE_MARGIN = 0.02
-# Figures that differ by less than this are tied: the rest is the rounding of sums.
-_TIE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Candidate:
 
     def collapsed(self, erm: "Candidate") -> bool:
         excess, erm_excess = (one.balanced["balanced_accuracy"] - one.chance for one in (self, erm))
-        return excess <= max(COLLAPSE_MARGIN, erm_excess / 2) + _TIE
+        return excess <= max(COLLAPSE_MARGIN, erm_excess / 2) + TIE
 
 
 def averaged(candidates: Sequence[Candidate]) -> Candidate:
@@ -57,7 +56,7 @@ def watched(rule: Rule, candidate: Candidate) -> tuple[str, float]:
 
 def choose(rule: Rule, grid: Sequence[Candidate], erm: Candidate) -> int:
     """A position in `grid`, which runs from the weakest intervention to the strongest."""
-    floor = (accuracy_floor(rule, grid, erm) or 0) - _TIE
+    floor = (accuracy_floor(rule, grid, erm) or 0) - TIE
     if isinstance(rule, AccuracyTolerance):
         allowed = {index: one.drawn_accuracy for index, one in enumerate(grid) if one.drawn_accuracy >= floor}
         return _least(allowed or {index: -one.drawn_accuracy for index, one in enumerate(grid)})
@@ -78,10 +77,10 @@ def distances_to_utopia(rule: Dto, points: Sequence[Candidate]) -> list[float]:
     accuracy = np.array([one.accuracy for one in points])
     gaps = np.abs([[one.balanced[name] for name in rule.gaps] for one in points])
     largest = np.fmax.reduce(gaps, 0)
-    gap = mean_defined(gaps / np.where(largest > _TIE, largest, np.inf))
+    gap = mean_defined(gaps / np.where(largest > TIE, largest, np.inf))
     return np.hypot(1 - accuracy / (accuracy.max() or 1), gap).tolist()
 
 
 def _least(costs: dict[int, float]) -> int:
     least = min(costs.values())
-    return next(index for index, cost in costs.items() if cost <= least + _TIE)
+    return next(index for index, cost in costs.items() if cost <= least + TIE)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
+from deconfound.data.mixtures import TIE
 from deconfound.evaluation.counts import count_metrics, mean_defined, table_index
 from deconfound.evaluation.scoring import Predicted, Scorer
 from deconfound.spec.select import GAPS
@@ -33,7 +34,7 @@ def pitman(first: np.ndarray, second: np.ndarray) -> float:
         chosen = np.vstack([np.arange(size), shuffled[:, :size]])
     # The difference of means is proportional to the first group's sum of centred values.
     distance = np.abs((pooled - pooled.mean())[chosen].sum(1))
-    return float((distance >= distance[0] - 1e-12).mean())
+    return float((distance >= distance[0] - TIE).mean())
 
 
 def stars_possible(seeds: int) -> bool:

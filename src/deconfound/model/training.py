@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from deconfound.data.mixtures import TIE
 from deconfound.model.changes import ChangeTracker
 from deconfound.model.classifier import Classifier
 from deconfound.model.judges import Judge
@@ -22,8 +23,6 @@ from deconfound.spec.study import Training
 SECONDS_PER_BYTE = 2e-7
 # A smaller model counts as this size, since a save has a fixed cost too.
 LEAST_BYTES = 50_000_000
-# Validation scores that differ by less than this are tied: the rest is the rounding of sums.
-_TIE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -174,7 +173,7 @@ class _Loop:
                 return
             score = self.recipe.judge(output, validation)
             # A tie keeps the earlier epoch. Where the score is undefined, the last one is kept.
-            if self.kept and score <= self.kept["score"] + _TIE:
+            if self.kept and score <= self.kept["score"] + TIE:
                 return
         if self.recipe.keep == "average" and self.epoch > 2:
             share = 1 / (self.epoch - 1)
