@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from deconfound.data.notes import counted
 from deconfound.evaluation.significance import LEVEL, seeds_to_detect
 from deconfound.evaluation.verdict import ACCURACY_SHARE, direction
 from deconfound.report.about_erm import about_erm
-from deconfound.report.design import UNDEFINED_REMEDY, WORTHWHILE, counted
+from deconfound.report.design import UNDEFINED_REMEDY, WORTHWHILE
 from deconfound.report.settings import Setting
 from deconfound.report.table import Table, between, number, p_value
 

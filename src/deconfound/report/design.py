@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from deconfound.data.notes import counted
 from deconfound.data.splits.split import Split
 from deconfound.evaluation.metrics import METRICS
 from deconfound.evaluation.scoring import Scorer
@@ -15,10 +16,6 @@ from deconfound.spec.study import Spec
 WORTHWHILE, USUAL_SD = 0.05, 0.035
 TINY_CELL = 10
 UNDEFINED_REMEDY = "Check the label and confounder columns, add rows to the empty cells, or set `verdict.metric`."
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def design_notes(spec: Spec, splits: Sequence[Split], shape: tuple[int, int]) -> list[str]:
