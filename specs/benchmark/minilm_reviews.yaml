@@ -1,6 +1,6 @@
 # The open benchmark (docs/benchmark.md): the papers' methods and the usual rivals, on a six-layer encoder.
 extends: small_reviews.yaml
-split: {train: 320, validation: 120, test: 400}
+split: {train: 256, validation: 96, test: 320}
 model: {name: sentence-transformers/all-MiniLM-L6-v2}
 training: {epochs: 3, batch_size: 16, learning_rate: 1e-4}
 # One try each, but for the papers' coarse grids.

@@ -4,4 +4,4 @@ extends: small_reviews.yaml
 data:
   kind: mts_dialog
   keep: {section_header: [FAM/SOCHX, GENHX]}
-split: {train: 320, validation: 120, test: 400}
+split: {train: 256, validation: 96, test: 320}

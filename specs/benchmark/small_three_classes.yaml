@@ -3,6 +3,6 @@ extends: small_reviews.yaml
 data: {sources: [movie, product, tweet, editorial], neutral: true}
 split:
   favours: {negative: movie, positive: [product, tweet], neutral: editorial}
-  train: 600
-  validation: 240
-  test: 720
+  train: 480
+  validation: 192
+  test: 600
