@@ -1,8 +1,8 @@
 # The open benchmark (docs/benchmark.md): the papers' methods on the papers' own model.
 extends: small_reviews.yaml
-split: {train: 192, validation: 96, test: 320}
+split: {train: 128, validation: 48, test: 160}
 model: {name: google-bert/bert-base-uncased}
-training: {epochs: 3, batch_size: 16, learning_rate: 5e-5, precision: bf16}
+training: {epochs: 2, batch_size: 8, learning_rate: 5e-5}
 # One try each, but for the papers' coarse grids.
 methods:
   - {kind: erm}
