@@ -1,5 +1,8 @@
 vars:
   - deconfound: PATH="$PATH:.venv/bin" deconfound
+  # So that params.yaml may leave these out.
+  - benchmark: {}
+    compare: {}
 
 stages:
   # Takes seconds, and runs after any edit. Its files change only if the edit touches this study, and the two
@@ -58,3 +61,35 @@ stages:
             x: alpha_test
             y: score
             title: ${key}
+
+  pin_benchmark:
+    foreach: ${benchmark}
+    do:
+      cmd: ${deconfound} pin params.yaml ${key} --under benchmark --out pipeline/benchmark/${key}
+      params:
+        - benchmark.${key}
+      deps:
+        - specs
+        - src/deconfound
+        - ${item.spec}
+        - ${item.data}
+      outs:
+        - pipeline/benchmark/${key}
+
+  benchmark:
+    foreach: ${benchmark}
+    do:
+      cmd: ${deconfound} run pipeline/benchmark/${key}/spec.json --out results/benchmark/${key}
+      deps:
+        - pipeline/benchmark/${key}
+      outs:
+        - results/benchmark/${key}
+
+  compare:
+    foreach: ${compare}
+    do:
+      cmd: ${deconfound} compare ${item} --out results/${key}_compared
+      deps:
+        - ${item}
+      outs:
+        - results/${key}_compared

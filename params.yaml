@@ -16,7 +16,22 @@ studies:
   mts_dialog_form: {spec: specs/public/mts_dialog_form.yaml, data: data, set: {}}
   inli_source: {spec: specs/public/inli_source.yaml, data: data, set: {}}
 
-# DVC does not run these. To run one, move it to `studies`. To run all, and no others, swap the two names.
+# The open benchmark (docs/benchmark.md), in the order of its page. The results go to results/benchmark.
+benchmark:
+  small_reviews: {spec: specs/benchmark/small_reviews.yaml, data: data, set: {}}
+  small_three_classes: {spec: specs/benchmark/small_three_classes.yaml, data: data, set: {}}
+  small_mts_dialog: {spec: specs/benchmark/small_mts_dialog.yaml, data: data, set: {}}
+  small_emobank: {spec: specs/benchmark/small_emobank.yaml, data: data, set: {}}
+  small_casino: {spec: specs/benchmark/small_casino.yaml, data: data, set: {}}
+  minilm_reviews: {spec: specs/benchmark/minilm_reviews.yaml, data: data, set: {}}
+  minilm_emobank: {spec: specs/benchmark/minilm_emobank.yaml, data: data, set: {}}
+  base_reviews: {spec: specs/benchmark/base_reviews.yaml, data: data, set: {}}
+
+# Folders of results whose studies are then set side by side, in results/NAME_compared.
+compare:
+  benchmark: results/benchmark
+
+# DVC does not run these. To run one, move it to `studies`.
 papers:
   dementia_dual_filter: {spec: specs/dementia_dual_filter.yaml, data: data, set: {}}
   dementia_ecf: {spec: specs/dementia_ecf.yaml, data: data, set: {}}

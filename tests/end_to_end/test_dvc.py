@@ -7,11 +7,13 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from ruamel.yaml import YAML
 
 from tests.support.corpora import notes
 from tests.support.studies import ROOT, write_spec
 
+SETS = ("studies", "benchmark", "papers")
 PARAMS = """\
 studies:
   base: {spec: specs/study.yaml, data: data, set: {}}
@@ -41,13 +43,14 @@ def test_the_documented_override_reaches_its_study_and_spoils_nothing_else(tmp_p
 
     load, path = YAML(typ="safe").load, Path(shutil.copy(ROOT / "params.yaml", tmp_path))
     expected = load(path)
-    assert all((ROOT / study["spec"]).is_file() for listed in expected.values() for study in listed.values())
+    assert all((ROOT / study["spec"]).is_file() for name in SETS for study in expected[name].values())
     apply_overrides(path, re.findall(r"-S '(.*)'", (ROOT / "docs/dvc.md").read_text()))
     expected["studies"]["quickstart"]["set"] = {"training": {"epochs": 2}}
     assert load(path) == expected
 
 
-def test_repro_reruns_only_what_changed_and_a_second_clone_pulls_the_same(tmp_path, tiny_model):
+@pytest.fixture
+def project(tmp_path, tiny_model):
     project = tmp_path / "project"
     write_spec(project / "specs", tiny_model)
     shutil.copytree(ROOT / "src", project / "src")
@@ -69,7 +72,19 @@ def test_repro_reruns_only_what_changed_and_a_second_clone_pulls_the_same(tmp_pa
     (project / "specs/child.yaml").write_text("extends: study.yaml\n")
     (project / "params.yaml").write_text(PARAMS)
     shell(project, f"git init -q && dvc remote add -d store {tmp_path}/remote && git add -A && git commit -qm start")
+    return project
 
+
+def test_repro_runs_the_benchmark_and_then_compares_it(project):
+    listed = PARAMS.replace("studies:", "benchmark:").replace("split: {alpha_test: [1, 2]}", "seeds: [7]")
+    (project / "params.yaml").write_text(f"studies: {{}}\n{listed}compare: {{benchmark: results/benchmark}}\n")
+    ran = re.findall(r"Running stage '(?!pin)(.+)'", shell(project, "dvc repro"))
+    assert (sorted(ran[:2]), ran[2:]) == (["benchmark@base", "benchmark@child"], ["compare@benchmark"])
+    assert set(pd.read_csv(project / "results/benchmark_compared/comparison.csv")["study"]) == {"base", "child"}
+    assert set(pd.read_csv(project / "results/benchmark/child/metrics.csv")["seed"]) == {7}
+
+
+def test_repro_reruns_only_what_changed_and_a_second_clone_pulls_the_same(project, tmp_path):
     assert stages(shell(project, "dvc repro")) == {"split@base", "split@child", "run@base", "run@child"}
     assert "Running stage" not in shell(project, "dvc repro")
     shell(project, "git add -A && git commit -qm results && dvc push && dvc plots show")

@@ -81,11 +81,11 @@ def split(
 
 
 @app.command(hidden=True)
-def pin(params: Path, study: str, out: Annotated[Path, typer.Option()]) -> None:
+def pin(params: Path, study: str, out: Annotated[Path, typer.Option()], under: str = "studies") -> None:
     """The first stage of dvc.yaml."""
     from deconfound.commands.stages import pin
 
-    pin(params, study, out)
+    pin(params, study, out, under)
 
 
 @app.command()

@@ -42,13 +42,13 @@ def split(spec: Spec, folder: Path) -> list[str]:
     return [*corpus.notes, *corpus.private_notes, *splits.notes, f"{len(splits.items)} splits are in {path}."]
 
 
-def pin(params: Path, study: str, folder: Path) -> None:
+def pin(params: Path, study: str, folder: Path, under: str = "studies") -> None:
     """Writes a study's resolved spec, and digests of all that its split stage and its run stage depend on.
 
     DVC needs a stage's dependencies listed in advance, but those of a study follow from its spec. So the two
     costly stages depend on these small files, which change only when something that the study uses does.
     """
-    spec = _listed_study(params, study)
+    spec = _listed_study(params, under, study)
     with spec.located():
         spec.require_one_model()
         corpus, checkpoint = read_corpus(spec), find_checkpoint(spec.model)
@@ -68,8 +68,8 @@ def pin(params: Path, study: str, folder: Path) -> None:
         (folder / name).write_text(json.dumps(content, indent=1) + "\n")
 
 
-def _listed_study(params: Path, study: str) -> Spec:
-    studies = parse(decode(params.read_bytes(), str(params)), str(params), params.parent).nearest("studies")
+def _listed_study(params: Path, under: str, study: str) -> Spec:
+    studies = parse(decode(params.read_bytes(), str(params)), str(params), params.parent).nearest(under)
     if (entry := studies.child(study)) is None:
         raise InputError(f"{studies.place}: no study is named {quoted(study)}. {suggest(study, studies.value or ())}")
     if (path := entry.child("spec")) is None:
