@@ -95,8 +95,8 @@ def _winner(setting: Setting, method: str) -> list[str]:
     elif rivals - len(ruling.barred) > 1:
         sentences.append(f"It also beats each other method{able}, so it is the best.")
     if not math.isnan((share := setting.won_back(method)).mean):
-        interval = f"95% interval {share.low:.0%} to {share.high:.0%}"
-        sentences.append(f"It wins back {share.mean:.0%} of what confounding costs ({interval}).")
+        interval = f"95% interval {share.low:z.0%} to {share.high:z.0%}"
+        sentences.append(f"It wins back {share.mean:z.0%} of what confounding costs ({interval}).")
     if not setting.study.alphas:
         change = number(setting.figure(method, "accuracy").difference, "+")
         sentences.append(f"Its accuracy differs from ERM's by {change}.")

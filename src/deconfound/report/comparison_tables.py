@@ -47,9 +47,9 @@ def _headline_columns(setting: Setting) -> dict[str, str]:
 
 def _won_back(setting: Setting, method: str) -> str:
     share = setting.won_back(method)
-    return (
-        "" if method == "erm" or math.isnan(share.mean) else f"{share.mean:.0%} ({share.low:.0%} to {share.high:.0%})"
-    )
+    if method == "erm" or math.isnan(share.mean):
+        return ""
+    return f"{share.mean:z.0%} ({share.low:z.0%} to {share.high:z.0%})"
 
 
 def comparison(setting: Setting) -> Table:
