@@ -6,9 +6,9 @@ split:
   kind: shift
   alpha_train: [1, 5]
   alpha_test: [0.2, 1, 5]
-  train: 320
-  validation: 120
-  test: 400
+  train: 400
+  validation: 160
+  test: 600
 model: {name: google/bert_uncased_L-2_H-128_A-2, max_length: 48}
 training: {epochs: 4, batch_size: 32, learning_rate: 5e-4}
 # Two tries each: two values of the method's main setting, or two learning rates where it has none to choose.
