@@ -1,8 +1,8 @@
 # The open benchmark (docs/benchmark.md): the papers' methods and the usual rivals, on a six-layer encoder.
 extends: small_reviews.yaml
-split: {train: 256, validation: 96, test: 320}
+split: {train: 224, validation: 80, test: 280}
 model: {name: sentence-transformers/all-MiniLM-L6-v2}
-training: {epochs: 3, batch_size: 16, learning_rate: 1e-4}
+training: {epochs: 2, batch_size: 8, learning_rate: 1e-4}
 # One try each, but for the papers' coarse grids.
 methods:
   - {kind: erm}

@@ -4,4 +4,4 @@ extends: small_reviews.yaml
 data:
   kind: mts_dialog
   keep: {section_header: [FAM/SOCHX, GENHX]}
-split: {train: 256, validation: 96, test: 320}
+split: {train: 192, validation: 72, test: 240}

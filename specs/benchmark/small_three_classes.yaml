@@ -3,6 +3,6 @@ extends: small_reviews.yaml
 data: {sources: [movie, product, tweet, editorial], neutral: true}
 split:
   favours: {negative: movie, positive: [product, tweet], neutral: editorial}
-  train: 480
-  validation: 192
-  test: 600
+  train: 384
+  validation: 144
+  test: 480
