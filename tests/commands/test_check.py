@@ -11,7 +11,7 @@ from transformers import AutoTokenizer
 from deconfound import load_spec
 from deconfound.commands.check import check
 from deconfound.model.checkpoint import find_checkpoint
-from deconfound.sweep.cost import Costs, rough_length
+from deconfound.sweep.cost import Costs, token_counts
 from deconfound.sweep.plan import plan_trials
 from tests.support.studies import fill_store, planned, write_spec
 
@@ -34,11 +34,17 @@ def test_a_cached_task_fit_is_not_counted(tmp_path, tiny_model, evicted, expecte
 
 
 @pytest.mark.parametrize(
-    "text", ["The soup was cold, but the staff brought another.", "汤是凉的但是服务员又端来了一碗我们都很高兴"]
+    "text",
+    ["The soup was cold.", "汤是凉的但是服务员又端来了一碗", ("Was it cold?", "It was."), "The soup was cold. " * 400],
+    ids=["English", "Chinese", "pair", "long"],
 )
-def test_a_rough_length_is_within_twice_the_tokenizers(text):
-    tokenizer = AutoTokenizer.from_pretrained(find_checkpoint(load_spec("quickstart").model).folder)
-    assert 0.5 < rough_length(text) / len(tokenizer(text)["input_ids"]) < 2
+@pytest.mark.parametrize("long_texts", ["head", "chunks"])
+def test_token_counts_are_the_tokenizers(text, long_texts):
+    model = load_spec("quickstart", [f"model.long_texts={long_texts}"]).model
+    checkpoint, parts = find_checkpoint(model), [text] if isinstance(text, str) else text
+    tokenizer = AutoTokenizer.from_pretrained(checkpoint.folder)
+    read = tokenizer(*parts, truncation=long_texts == "head", max_length=model.max_length)["input_ids"]
+    assert token_counts([text], checkpoint, model) == pytest.approx([len(read)], rel=0.01)
 
 
 def test_the_forecast_work_is_near_what_torch_counts(tmp_path, monkeypatch):

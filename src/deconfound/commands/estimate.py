@@ -1,25 +1,26 @@
 """A rough forecast of a study's time and disk, from its costs and a short timing of this machine."""
 
 import heapq
-import time
+import timeit
 from collections.abc import Container
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from deconfound.data.notes import counted
 from deconfound.spec.method import TASK_FIT
-from deconfound.sweep.cost import Costs
+from deconfound.sweep.cost import USUAL_PACE, Costs, Work
 from deconfound.sweep.machine import Machine, local_workers
 from deconfound.sweep.plan import PlannedVariant, fits_of, plan_trials
 from deconfound.sweep.prepared import Prepared
 from deconfound.sweep.progress import duration
 
-# At this width, the rest of a forward pass on a CPU takes as long as its matrix products.
-EVEN_WIDTH = 128
 ASSUMED_GPU_FLOPS = 2e13
-# These two are from the machine of docs/performance.md.
+# These four are from the machine of docs/performance.md, as USUAL_PACE is.
+USUAL_FLOPS = 1.3e11  # of `matrix_speed`
+BF16_GAIN = 3  # in the products, net of the casts
 START_SECONDS = 15  # imports, Ray, and the smallest report
-VARIANT_SECONDS = 0.02  # storing and scoring one
+VARIANT_SECONDS = 0.03  # storing and scoring one
 BYTES_PER_PREDICTION = 20  # in the cache and in the result folder
 BYTES_PER_PROBABILITY = 8
 BYTES_PER_VARIANT_AND_MIXTURE = 3500  # of metrics.csv
@@ -29,22 +30,24 @@ def time_estimate(study: Prepared, machine: Machine, missing: list[PlannedVarian
     """`cached` has the keys of the fits that need no training."""
     if not missing:
         return "Time: only the report's, since the cache has every variant."
-    costs, width = Costs(study), study.checkpoint.width
+    costs = Costs(study)
     work = [costs.trial(trial, cached) for trial in costs.longest_first(plan_trials(missing))]
     if machine.worker.device == "cuda":
-        workers, speed, basis = 1, ASSUMED_GPU_FLOPS, "on one GPU (assumed, and not measured)"
+        pace = USUAL_PACE._replace(operations=1 / ASSUMED_GPU_FLOPS, activations=0, updates=0)
+        ends, basis = [0.0], f"one GPU, whose {ASSUMED_GPU_FLOPS / 1e12:.0f} TFLOP/s are assumed and not measured"
     else:
-        workers = min(local_workers(study, machine), len(work))
-        speed = _matrix_speed(width) * machine.threads * width / (width + EVEN_WIDTH)
-        basis = f"on each of {workers} workers (from a matrix product timed just now)"
-    ends = [0.0] * workers
+        speed, ends = matrix_speed(), [0.0] * min(local_workers(study, machine), len(work))
+        pace = _cpu_pace(machine, speed)
+        basis = (
+            f"{counted(len(ends), 'worker')}, where a core did {speed / 1e9:,.0f} GFLOP/s in a product timed just now"
+        )
     for one in work:
-        heapq.heapreplace(ends, ends[0] + one.seconds(speed))
+        heapq.heapreplace(ends, ends[0] + one.seconds(pace))
     total = START_SECONDS + max(ends) + VARIANT_SECONDS * len(missing)
     return (
-        f"Time: about {duration(total)}. That is {sum(one.operations for one in work) / 1e12:,.1f} TFLOP, from the "
-        f"model's size and the rows' lengths, at {speed / 1e9:,.0f} GFLOP/s {basis}, and a fixed allowance for the "
-        f"start, for each of {sum(one.steps for one in work):,.0f} training steps, and for the report."
+        f"Time: about {duration(total)}. That is for {sum(one.operations for one in work) / 1e12:,.1f} TFLOP and "
+        f"{sum(one.steps for one in work):,.0f} training steps, from the model's size and the rows' lengths, on "
+        f"{basis}."
     )
 
 
@@ -64,16 +67,20 @@ def disk_estimate(study: Prepared, variants: list[PlannedVariant]) -> str:
     )
 
 
-def _matrix_speed(width: int) -> float:
+def matrix_speed() -> float:
     """Operations a second on one core, at the size of a feed-forward layer."""
-    left, right = np.ones((512, width), np.float32), np.ones((width, 4 * width), np.float32)
-    times = []
+    left, right = np.ones((512, 384), np.float32), np.ones((384, 1536), np.float32)
     with threadpool_limits(1):
-        for _ in range(5):
-            start = time.perf_counter()
-            left @ right
-            times.append(time.perf_counter() - start)
-    return 2 * 512 * right.size / min(times)
+        return 2 * len(left) * right.size / min(timeit.repeat(lambda: left @ right, number=1, repeat=20))
+
+
+def _cpu_pace(machine: Machine, speed: float) -> Work:
+    """A core that is slower in products is taken to be as much slower in the rest."""
+    usual = Work(*(seconds * USUAL_FLOPS / speed for seconds in USUAL_PACE))
+    gain = BF16_GAIN if machine.precision == "bf16" else 1
+    return usual._replace(
+        operations=usual.operations / gain / machine.threads, activations=usual.activations / machine.threads
+    )
 
 
 def _size(count: float) -> str:

@@ -1,71 +1,114 @@
 """What trials cost, from the model's size and the rows' lengths. It orders them, paces progress, and forecasts."""
 
 import math
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from deconfound.data.splits.split import Draw, Split
+from deconfound.errors import InputError
 from deconfound.model.architectures import ARCHITECTURES
+from deconfound.model.checkpoint import Checkpoint
+from deconfound.model.settings import Model
+from deconfound.model.tokenizer_files import counter
+from deconfound.model.windows import Text
+from deconfound.spec.method import TASK_FIT
 from deconfound.sweep.plan import Trial, fits_of
 from deconfound.sweep.prepared import Prepared
 
-TOKENS_PER_WORD = 1.3
-BYTES_PER_TOKEN = 5  # at most; it decides for scripts without spaces
-# These are from the machine of docs/performance.md.
-USUAL_SPEED = 5e10  # operations a second
-STEP_SECONDS = 0.012  # of a training step, whatever its size
+SAMPLE = 400  # training rows whose tokens are counted
+START = 2000  # and the characters of each
+BYTES_PER_TOKEN = 4  # where the tokenizer cannot count
 
 
-@dataclass(frozen=True)
-class Work:
-    operations: float
-    steps: float
+class Work(NamedTuple):
+    """Amounts of each kind of work; or as a pace, the seconds that one of each takes."""
 
-    def seconds(self, speed: float = USUAL_SPEED) -> float:
-        return self.operations / speed + self.steps * STEP_SECONDS
+    operations: float = 0  # in matrix products
+    activations: float = 0  # a block's outputs, on which all that is not a product is spent
+    steps: float = 0
+    updates: float = 0  # a weight, in a step
+    copies: float = 0  # a byte of the checkpoint, as it is loaded, saved, ranked or masked
+
+    def seconds(self, pace: "Work") -> float:
+        return float(np.dot(self, pace))
+
+
+# In float32, on one core of the machine of docs/performance.md, which says how it was fitted.
+USUAL_PACE = Work(operations=1 / 9e10, activations=2e-8, steps=0.008, updates=2e-9, copies=5e-9)
 
 
 class Costs:
     def __init__(self, study: Prepared) -> None:
-        rng, self.checkpoint = np.random.default_rng(0), study.checkpoint
-        lengths = [rough_length(text) for text in rng.choice(study.corpus.text, 2000)]
-        model = study.spec.model
-        self.lengths = np.minimum(lengths, math.inf if model.long_texts == "chunks" else model.max_length)
-        self.passes = 2 if model.lora else 3  # a backward pass costs two forward ones, or one if weights are frozen
+        self.checkpoint, self.model = study.checkpoint, study.spec.model
         self.splits: dict[Draw, Split] = {split.draw: split for split in study.splits.items}
+        rng = np.random.default_rng(0)
+        rows = rng.choice(np.concatenate([rng.choice(split.train.row, SAMPLE) for split in study.splits.items]), SAMPLE)
+        self.lengths = token_counts(list(study.corpus.text[study.corpus.positions(rows)]), self.checkpoint, self.model)
+        self.masking = {name for name, grid in study.grids.items() if grid[0].settings.masks_weights}
 
     def epoch(self, trial: Trial) -> Work:
         """One of the task fit's, with its validation."""
         split, size = self.splits[trial.variants[0].draw], trial.variants[0].training.batch_size
-        operations = self.passes * len(split.train) * self._row(size) + len(split.validation) * self._row(1)
-        return Work(operations, math.ceil(len(split.train) / size))
+        steps, lora, width = math.ceil(len(split.train) / size), self.model.lora, self.checkpoint.width
+        passes = 2 if lora else 3  # a backward pass costs two forward ones, or one if weights are frozen
+        trained = self.checkpoint.layers * width * (18 * lora.rank if lora else 12 * width)
+        return _total(
+            (passes * len(split.train), self._row(size)),
+            (len(split.validation), self._row(1)),
+            (steps, Work(steps=1, updates=trained)),
+        )
 
     def variant(self, trial: Trial) -> Work:
         split = self.splits[trial.variants[0].draw]
-        return Work((len(split.validation) + len(split.test)) * self._row(1), 0)
+        return _total((len(split.validation) + len(split.test), self._row(1)))
 
     def trial(self, trial: Trial, cached: Container[str] = ()) -> Work:
         """Without the fits whose keys are `cached`."""
-        epochs = sum(length for key, length in fits_of(trial.variants).items() if key not in cached)
-        epoch, predicting = self.epoch(trial), len(trial.variants) * self.variant(trial).operations
-        return Work(epochs * epoch.operations + predicting, epochs * epoch.steps)
+        fits, masks = fits_of(trial.variants), sum(one.method in self.masking for one in trial.variants)
+        # New heads on the task fit share one pass over its rows.
+        heads = sum(one.kind != "erm" and [*one.fits] == [TASK_FIT] for one in trial.variants)
+        return _total(
+            (sum(length for key, length in fits.items() if key not in cached), self.epoch(trial)),
+            (len(trial.variants) - heads + bool(heads), self.variant(trial)),
+            (len(fits) + masks, Work(copies=self.checkpoint.weight_bytes)),
+        )
 
     def longest_first(self, trials: list[Trial]) -> list[Trial]:
         """So that no worker is left with a long one at the end."""
-        return sorted(trials, key=lambda trial: -self.trial(trial).seconds())
+        return sorted(trials, key=lambda trial: -self.trial(trial).seconds(USUAL_PACE))
 
-    def _row(self, batch: int) -> float:
-        """The operations of a forward pass over an average row, padded to the longest of so many."""
-        block, layers = 24 * self.checkpoint.width**2, self.checkpoint.layers  # 12 width^2 weights, 2 operations each
+    def _row(self, batch: int) -> Work:
+        """A forward pass over an average row, padded to the longest of so many."""
+        width, layers = self.checkpoint.width, self.checkpoint.layers
+        padded = np.resize(self.lengths, (max(1, SAMPLE // batch), min(batch, SAMPLE))).max(1)
         architecture = ARCHITECTURES.get(self.checkpoint.model_type)
-        if architecture and architecture.layout:  # no padding, and one token in the last block
-            return block * ((layers - 1) * self.lengths.mean() + 1)
-        return block * layers * np.resize(self.lengths, (max(1, 2000 // batch), min(batch, 2000))).max(1).mean()
+        if architecture and architecture.layout and self.model.forward == "auto":
+            layers -= 1  # the last block works on one token, and only attention is padded
+            tokens = layers * self.lengths.mean() + 1
+        else:
+            tokens = layers * padded.mean()
+        pairs = layers * np.mean(padded * np.minimum(padded, self.model.max_length))
+        # A block has 12 width^2 weights, and attention two products for a pair of tokens. Each takes 2 operations.
+        return Work(operations=24 * width**2 * tokens + 4 * width * pairs, activations=width * tokens)
 
 
-def rough_length(text: str | tuple[str, ...]) -> float:
-    """In tokens, with the two that mark its ends."""
-    whole = text if isinstance(text, str) else " ".join(text)
-    return 2 + max(len(whole.split()) * TOKENS_PER_WORD, len(whole.encode(errors="replace")) / BYTES_PER_TOKEN)
+def token_counts(texts: Sequence[Text], checkpoint: Checkpoint, model: Model) -> np.ndarray:
+    """What the model reads of each, with the special tokens. A long text is taken to go on as it starts."""
+    parts = [(text,) if isinstance(text, str) else text for text in texts]
+    try:
+        count = counter(checkpoint)
+        counts = [
+            count.special[len(text) - 1]
+            + sum(len(count.numbers(part[:START])) * max(1, len(part) / START) for part in text)
+            for text in parts
+        ]
+    except InputError:
+        counts = [2 + len(" ".join(text).encode()) / BYTES_PER_TOKEN for text in parts]
+    return np.minimum(counts, math.inf if model.long_texts == "chunks" else model.max_length)
+
+
+def _total(*terms: tuple[float, Work]) -> Work:
+    """The sum of so many of each."""
+    return Work(*np.dot([times for times, _ in terms], [work for _, work in terms]).tolist())

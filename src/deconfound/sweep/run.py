@@ -10,7 +10,7 @@ from rich.console import Console
 
 from deconfound.errors import TrialError
 from deconfound.files import digest
-from deconfound.sweep.cost import Costs
+from deconfound.sweep.cost import USUAL_PACE, Costs
 from deconfound.sweep.events import EpochEnded, Event, Failed, FitTrained, Printed, Started, VariantDone
 from deconfound.sweep.machine import Machine
 from deconfound.sweep.plan import PlannedVariant, StudyData, Trial, fits_of, plan_trials, plan_variants
@@ -84,7 +84,7 @@ class _Run:
     ) -> None:
         self.sweep, self.store, self.costs, self.update = sweep, store, costs, update
         self.missing = {variant.key: variant for variant in missing}
-        self.variants, self.total = len(self.missing), sum(costs.trial(one).seconds() for one in plan_trials(missing))
+        self.variants, self.total = len(self.missing), 0.0
         self.trials: list[Trial] = []
         self.left: list[float] = []  # the seconds of each
         self.failures: list[tuple[Trial, Failed]] = []
@@ -94,7 +94,8 @@ class _Run:
         pending, fruitless = list(self.missing.values()), 0
         while pending:
             before, self.trials = len(self._open()), self.costs.longest_first(plan_trials(pending))
-            self.left = [self.costs.trial(trial).seconds() for trial in self.trials]
+            self.left = [self.costs.trial(trial).seconds(USUAL_PACE) for trial in self.trials]
+            self.total = self.total or sum(self.left)
             lost = runner(self.trials, data, self._receive)
             still = self._open()
             fruitless = fruitless + 1 if len(still) == before else 0
@@ -124,17 +125,17 @@ class _Run:
             case FitTrained():
                 self.sweep.trained += 1
             case EpochEnded():
-                self._advance(index, self.costs.epoch(trial).seconds())
+                self._advance(index, self.costs.epoch(trial).seconds(USUAL_PACE))
             case VariantDone(key, content):
                 self.store.put(key, content)
                 self.missing.pop(key, None)
-                self._advance(index, self.costs.variant(trial).seconds())
+                self._advance(index, self.costs.variant(trial).seconds(USUAL_PACE))
 
     def _advance(self, index: int, seconds: float) -> None:
         """A fit may be cached, or cheaper than the task fit. So what a trial has left follows its missing variants."""
         trial = self.trials[index]
         waiting = Trial([variant for variant in trial.variants if variant.key in self.missing])
-        least = len(waiting.variants) * self.costs.variant(trial).seconds()
+        least = len(waiting.variants) * self.costs.variant(trial).seconds(USUAL_PACE)
         self.left[index] = max(self.left[index] - seconds, least) if waiting.variants else 0
         finished = self.variants - len(self.missing)
         self.update(1 - sum(self.left) / self.total, f"{finished} of {self.variants} variants")
