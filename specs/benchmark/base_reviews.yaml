@@ -1,6 +1,6 @@
 # The open benchmark (docs/benchmark.md): the papers' methods on the papers' own model.
 extends: small_reviews.yaml
-split: {train: 160, validation: 60, test: 200}
+split: {train: 120, validation: 48, test: 160}
 model: {name: google-bert/bert-base-uncased}
 training: {epochs: 2, batch_size: 8, learning_rate: 5e-5}
 # One try each, but for the papers' coarse grids.
