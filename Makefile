@@ -12,7 +12,7 @@ BROUGHT += annotated-types pydantic pydantic_core typing-inspection typing_exten
 BROUGHT += et_xmlfile openpyxl
 BROUGHT += pylangacq rustling
 
-.PHONY: install quickstart test lint docs versions requirements floors floors-env wheels gpu
+.PHONY: install quickstart test lint docs benchmark versions requirements floors floors-env wheels gpu
 
 install: $(READY)
 
@@ -63,10 +63,16 @@ gpu:
 	$(BIN)/python benchmarks/gpu.py $(ARGS)
 endif
 
-# The files that are generated from the spec's models. A test fails when they are stale.
+# The files that are generated from the spec's models and from docs/benchmark.csv. A test fails when they are stale.
 docs: $(READY)
 	$(BIN)/deconfound schema > specs/schema.json
 	$(BIN)/python docs/spec_page.py > docs/spec.md
+	$(BIN)/python -m benchmarks.remedies
+
+# Runs what is missing of the open benchmark, and rewrites its figures and its page.
+benchmark: $(READY)
+	$(BIN)/dvc repro compare
+	$(BIN)/python -m benchmarks.remedies results/benchmark/*/
 
 # Lets today's source reuse older caches, once reference studies show that its numbers have not moved.
 versions: $(READY)
