@@ -17,7 +17,7 @@ from benchmarks.remedies.table import ROOT, Figures, listed_studies, model_name
 from deconfound.report.figures import style
 
 PICTURE = ROOT / "docs/benchmark.png"
-FAMILIES = ("the two papers' methods", "trained with the groups", "trained without them")
+FAMILIES = ("the two papers' methods", "trained with the groups", "trained without the groups")
 LINES = 36  # of labels, in a panel's height
 
 
