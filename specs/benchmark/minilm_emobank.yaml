@@ -5,4 +5,4 @@ data:
   kind: emobank
   keep: {genre: [fiction, headlines]}
   unit: null
-split: {train: 168, validation: 48, test: 120}
+split: {train: 288, validation: 84, test: 180}

@@ -2,4 +2,4 @@
 # Data: CaSiNo (Chawla et al. 2021), written by its crowd workers. CC BY 4.0.
 extends: small_reviews.yaml
 data: {kind: casino}
-split: {train: 96, validation: 48, test: 96}
+split: {train: 224, validation: 96, test: 288}
