@@ -9,6 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import AutoTokenizer
 
 from deconfound import load_spec
+from deconfound.commands import estimate
 from deconfound.commands.check import check
 from deconfound.model.checkpoint import find_checkpoint
 from deconfound.sweep.cost import Costs, token_counts
@@ -57,3 +58,19 @@ def test_the_forecast_work_is_near_what_torch_counts(tmp_path, monkeypatch):
         fill_store(spec, tmp_path / "cache")
     assert work.steps == len(taken)
     assert work.operations == pytest.approx(counter.get_total_flops(), rel=0.25)
+
+
+def test_the_forecast_follows_the_cores_speed_and_their_number(tmp_path, tiny_model, monkeypatch):
+    spec = load_spec(write_spec(tmp_path, tiny_model, seeds=[0, 1, 2, 3]), ["training.epochs=400"])
+    study, machine, variants = planned(spec)
+    monkeypatch.setattr(estimate, "duration", repr)
+
+    def seconds(workers, speed):
+        monkeypatch.setattr(estimate, "local_workers", lambda *_: workers)
+        monkeypatch.setattr(estimate, "matrix_speed", lambda busy: speed / busy**0.5)
+        return float(re.search(r"about (\S+)\. ", estimate.time_estimate(study, machine, 4, variants, ()))[1])
+
+    assert seconds(1, 5e10) == pytest.approx(2 * seconds(1, 1e11))
+    monkeypatch.setattr(estimate, "START_SECONDS", 0)
+    assert seconds(4, 1e11) == pytest.approx(seconds(1, 1e11) / 2, rel=0.02)  # four, each at half the speed
+    assert seconds(9, 1e11) == seconds(4, 1e11)  # there are only four trials

@@ -53,7 +53,7 @@ def check(spec: Spec, cache: Path) -> list[str | Table]:
         *design,
         f"{len(fits_of(missing).keys() - cached)} fits to run, of {len(fits_of(variants))} in the study (methods "
         f"share the task fit), in {len(plan_trials(missing))} trials.",
-        time_estimate(study, machine, missing, cached),
+        time_estimate(study, machine, len(variants), missing, cached),
         disk_estimate(study, variants),
         *speed_notes(
             study.checkpoint, spec.model, variants[0].training, machine.worker.device, machine.worker.has_bf16

@@ -1,49 +1,56 @@
 """A rough forecast of a study's time and disk, from its costs and a short timing of this machine."""
 
 import heapq
-import timeit
+import time
 from collections.abc import Container
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from deconfound.data.notes import counted
 from deconfound.spec.method import TASK_FIT
-from deconfound.sweep.cost import USUAL_PACE, Costs, Work
+from deconfound.sweep.cost import USUAL_PACE, Costs
 from deconfound.sweep.machine import Machine, local_workers
 from deconfound.sweep.plan import PlannedVariant, fits_of, plan_trials
 from deconfound.sweep.prepared import Prepared
 from deconfound.sweep.progress import duration
 
 ASSUMED_GPU_FLOPS = 2e13
-# These four are from the machine of docs/performance.md, as USUAL_PACE is.
-USUAL_FLOPS = 1.3e11  # of `matrix_speed`
-BF16_GAIN = 3  # in the products, net of the casts
-START_SECONDS = 15  # imports, Ray, and the smallest report
-VARIANT_SECONDS = 0.03  # storing and scoring one
+BF16_GAIN = 1.8  # docs/performance.md, in training and in prediction
+TIMED_PRODUCTS = 50
+# These three are from the machine of USUAL_PACE.
+USUAL_FLOPS = 9.5e10  # of `matrix_speed`
+START_SECONDS = 20  # imports, Ray, and the smallest report
+VARIANT_SECONDS = 0.065  # scoring one for the report
 BYTES_PER_PREDICTION = 20  # in the cache and in the result folder
 BYTES_PER_PROBABILITY = 8
 BYTES_PER_VARIANT_AND_MIXTURE = 3500  # of metrics.csv
 
 
-def time_estimate(study: Prepared, machine: Machine, missing: list[PlannedVariant], cached: Container[str]) -> str:
+def time_estimate(
+    study: Prepared, machine: Machine, variants: int, missing: list[PlannedVariant], cached: Container[str]
+) -> str:
     """`cached` has the keys of the fits that need no training."""
     if not missing:
         return "Time: only the report's, since the cache has every variant."
     costs = Costs(study)
     work = [costs.trial(trial, cached) for trial in costs.longest_first(plan_trials(missing))]
     if machine.worker.device == "cuda":
-        pace = USUAL_PACE._replace(operations=1 / ASSUMED_GPU_FLOPS, activations=0, updates=0)
+        slowness, pace = 1.0, USUAL_PACE._replace(operations=1 / ASSUMED_GPU_FLOPS)
         ends, basis = [0.0], f"one GPU, whose {ASSUMED_GPU_FLOPS / 1e12:.0f} TFLOP/s are assumed and not measured"
     else:
-        speed, ends = matrix_speed(), [0.0] * min(local_workers(study, machine), len(work))
-        pace = _cpu_pace(machine, speed)
+        ends = [0.0] * min(local_workers(study, machine), len(work))
+        speed = matrix_speed(len(ends) * machine.threads)
+        slowness = USUAL_FLOPS / speed  # a core that is slower in products is taken to be as much slower in the rest
+        gain = machine.threads * (BF16_GAIN if machine.precision == "bf16" else 1)
+        pace = USUAL_PACE._replace(operations=USUAL_PACE.operations / gain)
         basis = (
             f"{counted(len(ends), 'worker')}, where a core did {speed / 1e9:,.0f} GFLOP/s in a product timed just now"
         )
     for one in work:
         heapq.heapreplace(ends, ends[0] + one.seconds(pace))
-    total = START_SECONDS + max(ends) + VARIANT_SECONDS * len(missing)
+    total = slowness * (START_SECONDS + max(ends) + VARIANT_SECONDS * variants)
     return (
         f"Time: about {duration(total)}. That is for {sum(one.operations for one in work) / 1e12:,.1f} TFLOP and "
         f"{sum(one.steps for one in work):,.0f} training steps, from the model's size and the rows' lengths, on "
@@ -67,20 +74,16 @@ def disk_estimate(study: Prepared, variants: list[PlannedVariant]) -> str:
     )
 
 
-def matrix_speed() -> float:
-    """Operations a second on one core, at the size of a feed-forward layer."""
+def matrix_speed(busy: int) -> float:
+    """A core's operations a second, at the size of a feed-forward layer, while so many are busy.
+
+    Two of the system's cores can be one in the hardware, so a core that is timed alone may seem too fast.
+    """
     left, right = np.ones((512, 384), np.float32), np.ones((384, 1536), np.float32)
-    with threadpool_limits(1):
-        return 2 * len(left) * right.size / min(timeit.repeat(lambda: left @ right, number=1, repeat=20))
-
-
-def _cpu_pace(machine: Machine, speed: float) -> Work:
-    """A core that is slower in products is taken to be as much slower in the rest."""
-    usual = Work(*(seconds * USUAL_FLOPS / speed for seconds in USUAL_PACE))
-    gain = BF16_GAIN if machine.precision == "bf16" else 1
-    return usual._replace(
-        operations=usual.operations / gain / machine.threads, activations=usual.activations / machine.threads
-    )
+    with threadpool_limits(1), ThreadPoolExecutor(busy) as pool:
+        start = time.perf_counter()
+        operations = sum(pool.map(lambda _: 2 * (left @ right).size * len(right), range(busy * TIMED_PRODUCTS)))
+        return operations / busy / (time.perf_counter() - start)
 
 
 def _size(count: float) -> str:

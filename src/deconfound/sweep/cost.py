@@ -25,18 +25,16 @@ BYTES_PER_TOKEN = 4  # where the tokenizer cannot count
 class Work(NamedTuple):
     """Amounts of each kind of work; or as a pace, the seconds that one of each takes."""
 
-    operations: float = 0  # in matrix products
-    activations: float = 0  # a block's outputs, on which all that is not a product is spent
+    operations: float = 0  # in matrix products; their pace includes all that lies between them
     steps: float = 0
-    updates: float = 0  # a weight, in a step
     copies: float = 0  # a byte of the checkpoint, as it is loaded, saved, ranked or masked
 
     def seconds(self, pace: "Work") -> float:
         return float(np.dot(self, pace))
 
 
-# In float32, on one core of the machine of docs/performance.md, which says how it was fitted.
-USUAL_PACE = Work(operations=1 / 9e10, activations=2e-8, steps=0.008, updates=2e-9, copies=5e-9)
+# In float32, on one core. "`check`'s forecast" in docs/performance.md says how it was fitted.
+USUAL_PACE = Work(operations=1 / 5.7e10, steps=0.0126, copies=1.15e-8)
 
 
 class Costs:
@@ -51,13 +49,11 @@ class Costs:
     def epoch(self, trial: Trial) -> Work:
         """One of the task fit's, with its validation."""
         split, size = self.splits[trial.variants[0].draw], trial.variants[0].training.batch_size
-        steps, lora, width = math.ceil(len(split.train) / size), self.model.lora, self.checkpoint.width
-        passes = 2 if lora else 3  # a backward pass costs two forward ones, or one if weights are frozen
-        trained = self.checkpoint.layers * width * (18 * lora.rank if lora else 12 * width)
+        passes = 2 if self.model.lora else 3  # a backward pass costs two forward ones, or one if weights are frozen
         return _total(
             (passes * len(split.train), self._row(size)),
             (len(split.validation), self._row(1)),
-            (steps, Work(steps=1, updates=trained)),
+            (math.ceil(len(split.train) / size), Work(steps=1)),
         )
 
     def variant(self, trial: Trial) -> Work:
@@ -91,7 +87,7 @@ class Costs:
             tokens = layers * padded.mean()
         pairs = layers * np.mean(padded * np.minimum(padded, self.model.max_length))
         # A block has 12 width^2 weights, and attention two products for a pair of tokens. Each takes 2 operations.
-        return Work(operations=24 * width**2 * tokens + 4 * width * pairs, activations=width * tokens)
+        return Work(operations=24 * width**2 * tokens + 4 * width * pairs)
 
 
 def token_counts(texts: Sequence[Text], checkpoint: Checkpoint, model: Model) -> np.ndarray:
