@@ -88,6 +88,11 @@ def test_a_gap_must_fall_beyond_doubt_and_not_at_the_scores_cost(gap, score, exp
     assert in_words(Judge(figures).falls("m", "gap", "score")) == expected
 
 
+def test_an_interval_of_no_width_shows_no_rise():
+    figures = Figures({"tied": [Row("m", "rho", 0.5, 0.5, 0.5)], "spread": [Row("m", "rho", 0.5, 0.4, 0.6)]})
+    assert Judge(figures).rises("m", "rho") == {"tied": None, "spread": True}
+
+
 def test_a_folders_figures_are_those_of_its_predictions(tmp_path, tiny_model):
     methods = [
         {"kind": "ecf", "depth": "all", "mask_percent": 15},

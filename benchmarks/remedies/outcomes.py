@@ -15,7 +15,8 @@ class Judge:
     figures: Figures
 
     def rises(self, method: str, metric: str) -> Outcomes:
-        return self._each(method, metric, lambda row: _above(row, 0))
+        """An interval of no width, from a few equal ranks, says nothing."""
+        return self._each(method, metric, lambda row: _above(row, 0) if row.low < row.high else None)
 
     def falls(self, method: str, metric: str, holding: str | None = None) -> Outcomes:
         """A fall that costs too much of the score `holding` contradicts the claim."""
