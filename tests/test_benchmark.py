@@ -22,7 +22,7 @@ FIGURES = Figures.read()
 
 
 def tries_in(spec):
-    layers = 2  # only the small model's specs have `depth: all`
+    layers = 2 if "L-2" in spec.model.name else 12  # the larger models list their depths
     return {entry.title: len(points(entry, spec.training, layers)) for entry in spec.methods}
 
 
