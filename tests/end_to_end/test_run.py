@@ -32,7 +32,7 @@ def test_workers_do_not_matter_and_nothing_is_trained_twice(tmp_path):
     write_spec(tmp_path, methods=methods)
     first = command(tmp_path, "study.yaml", "--workers", 1)
     assert first.stdout.endswith("Report: results/study/report.html\n3 fits trained, 0 reused\n")
-    assert "left" in first.stderr
+    assert re.search(r"^\d+%, \d of 3 variants", first.stderr, re.MULTILINE)
     assert not re.search(r"INFO|WARNING|Trial|Loading|Configuration|View detailed", first.stdout + first.stderr)
     assert command(tmp_path, "study.yaml", "--set", "seeds=[0, 1]", "--workers", 2).stdout.endswith(
         "3 fits trained, 3 reused\n"
