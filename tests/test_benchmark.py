@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import average_precision_score
+from transformers import AutoConfig
 
 from benchmarks.remedies import page, picture
+from benchmarks.remedies.claims import DETECTORS, FILTERS, rank_correlation
 from benchmarks.remedies.measure import measure
 from benchmarks.remedies.outcomes import Judge, in_words
 from benchmarks.remedies.table import Figures, Row, listed_studies
@@ -22,7 +24,7 @@ FIGURES = Figures.read()
 
 
 def tries_in(spec):
-    layers = 2 if "L-2" in spec.model.name else 12  # the larger models list their depths
+    layers = AutoConfig.from_pretrained(spec.model.name).num_hidden_layers
     return {entry.title: len(points(entry, spec.training, layers)) for entry in spec.methods}
 
 
@@ -30,6 +32,17 @@ def test_the_docs_have_the_tables_numbers():
     """If this fails, run `make docs`."""
     for path, text in page.pages(FIGURES).items():
         assert path.read_text("utf-8") == text
+
+
+def test_the_pages_summary_is_true_of_the_table():
+    """If this fails, reword "In short" in page.md.jinja, and this test."""
+    small = [study for study in FIGURES.rows if study.startswith("small_")]
+    leaders = {point.method for point in picture.points(FIGURES, small)[-4:]}
+    assert leaders == {"quick_soup", "adjusted_soup", "logit_adjust", "reweight"}
+    papers = [row for method in (*FILTERS, *DETECTORS) for row in FIGURES.across(FIGURES.rows, method, "gain")]
+    assert "better" not in {row.note for row in papers}
+    assert FIGURES("small_casino", "erm", "loss").low < 0
+    assert {row.note for row in FIGURES.rows["base_reviews"] if row.metric == "gain"} == {"unclear"}
 
 
 def test_a_changed_number_changes_the_page_and_the_readme():
@@ -88,9 +101,16 @@ def test_a_gap_must_fall_beyond_doubt_and_not_at_the_scores_cost(gap, score, exp
     assert in_words(Judge(figures).falls("m", "gap", "score")) == expected
 
 
-def test_an_interval_of_no_width_shows_no_rise():
-    figures = Figures({"tied": [Row("m", "rho", 0.5, 0.5, 0.5)], "spread": [Row("m", "rho", 0.5, 0.4, 0.6)]})
-    assert Judge(figures).rises("m", "rho") == {"tied": None, "spread": True}
+def test_a_correlation_on_which_all_seeds_agree_decides_nothing():
+    ranks = pd.DataFrame([[1, 2, 3, 4]] * 3)
+    others = {"tied": [[1, 2, 4, 3]] * 3, "spread": [[1, 2, 4, 3], [2, 1, 3, 4], [1, 2, 3, 4]]}
+    found = {name: rank_correlation(ranks, pd.DataFrame(rows)) for name, rows in others.items()}
+    assert found["tied"].mean == pytest.approx(0.8)
+    low = stats.ttest_1samp([0.8, 0.8, 1], 0).confidence_interval().low
+    assert found["spread"][:3] == pytest.approx((2.6 / 3, low, 1))
+    judge = Judge(Figures({name: [Row.of("m", "rho", one)] for name, one in found.items()}))
+    assert judge.rises("m", "rho") == {"tied": None, "spread": True}
+    assert judge.falls("m", "rho") == {"tied": None, "spread": False}
 
 
 def test_a_folders_figures_are_those_of_its_predictions(tmp_path, tiny_model):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from benchmarks.remedies.folder import Folder, by_variant, change, intact, over_seeds, where
 from benchmarks.remedies.table import Row
+from deconfound.evaluation.significance import Estimate
 from deconfound.report.settings import Setting
 
 FILTERS = ("ecf", "dual_filter")
@@ -76,5 +77,10 @@ def focal_loss(folder: Folder) -> Iterator[Row]:
             strongest = max(grid, key=lambda variant: json.loads(variant)["gamma"])
             yield Row.of(method, f"strongest_{name}_change", over_seeds(grid[strongest] - erm[name]))
     compression, gap = (pd.concat([erm[name], *grids[name].values()], axis=1, ignore_index=True) for name in names[:2])
-    found = over_seeds(compression.corrwith(gap, 1, method="spearman"))
-    yield Row("erm", "compression_gap_correlation", *np.clip(found[:3], -1, 1))
+    yield Row.of("erm", "compression_gap_correlation", rank_correlation(compression, gap))
+
+
+def rank_correlation(first: pd.DataFrame, second: pd.DataFrame) -> Estimate:
+    """Spearman's, within each seed. It has no interval where all seeds agree, as a few ranks can by chance."""
+    found = over_seeds(first.corrwith(second, 1, method="spearman"))
+    return Estimate(*np.clip(found[:3], -1, 1)) if found.variance > 0 else Estimate(found.mean)

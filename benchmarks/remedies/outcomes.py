@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from benchmarks.remedies.table import Figures, Row
 
 HOLDS = 0.05  # a change in a score that is too small to count
-# By study: held, contradicted, or None where its interval allows either.
+# By study: held, contradicted, or None where its interval allows either, or it has none.
 Outcomes = dict[str, bool | None]
 
 
@@ -15,8 +15,7 @@ class Judge:
     figures: Figures
 
     def rises(self, method: str, metric: str) -> Outcomes:
-        """An interval of no width, from a few equal ranks, says nothing."""
-        return self._each(method, metric, lambda row: _above(row, 0) if row.low < row.high else None)
+        return self._each(method, metric, lambda row: _above(row, 0))
 
     def falls(self, method: str, metric: str, holding: str | None = None) -> Outcomes:
         """A fall that costs too much of the score `holding` contradicts the claim."""
