@@ -68,7 +68,8 @@ def test_the_forecast_follows_the_cores_speed_and_their_number(tmp_path, tiny_mo
     def seconds(workers, speed):
         monkeypatch.setattr(estimate, "local_workers", lambda *_: workers)
         monkeypatch.setattr(estimate, "matrix_speed", lambda busy: speed / busy**0.5)
-        return float(re.search(r"about (\S+)\. ", estimate.time_estimate(study, machine, 4, variants, ()))[1])
+        forecast = estimate.time_estimate(study, machine, 4, plan_trials(variants), ())
+        return float(re.search(r"about (\S+)\. ", forecast)[1])
 
     assert seconds(1, 5e10) == pytest.approx(2 * seconds(1, 1e11))
     monkeypatch.setattr(estimate, "START_SECONDS", 0)

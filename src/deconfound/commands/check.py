@@ -28,6 +28,7 @@ def check(spec: Spec, cache: Path) -> list[str | Table]:
         machine = planned_machine(study)
     variants, store = plan_variants(study, machine), Store(cache)
     missing = store.missing(variants)
+    trials = plan_trials(missing)
     # A file of weights may hold an interrupted fit, but not once a variant has been made from it.
     cached = {key for key in fits_of(set(variants) - set(missing)) if weights_file(store.weights, key).is_file()}
     methods = [
@@ -52,8 +53,8 @@ def check(spec: Spec, cache: Path) -> list[str | Table]:
         ),
         *design,
         f"{len(fits_of(missing).keys() - cached)} fits to run, of {len(fits_of(variants))} in the study (methods "
-        f"share the task fit), in {len(plan_trials(missing))} trials.",
-        time_estimate(study, machine, len(variants), missing, cached),
+        f"share the task fit), in {len(trials)} trials.",
+        time_estimate(study, machine, len(variants), trials, cached),
         disk_estimate(study, variants),
         *speed_notes(
             study.checkpoint, spec.model, variants[0].training, machine.worker.device, machine.worker.has_bf16

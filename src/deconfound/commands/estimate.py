@@ -12,7 +12,7 @@ from deconfound.data.notes import counted
 from deconfound.spec.method import TASK_FIT
 from deconfound.sweep.cost import USUAL_PACE, Costs
 from deconfound.sweep.machine import Machine, local_workers
-from deconfound.sweep.plan import PlannedVariant, fits_of, plan_trials
+from deconfound.sweep.plan import PlannedVariant, Trial, fits_of
 from deconfound.sweep.prepared import Prepared
 from deconfound.sweep.progress import duration
 
@@ -28,14 +28,12 @@ BYTES_PER_PROBABILITY = 8
 BYTES_PER_VARIANT_AND_MIXTURE = 3500  # of metrics.csv
 
 
-def time_estimate(
-    study: Prepared, machine: Machine, variants: int, missing: list[PlannedVariant], cached: Container[str]
-) -> str:
+def time_estimate(study: Prepared, machine: Machine, variants: int, trials: list[Trial], cached: Container[str]) -> str:
     """`cached` has the keys of the fits that need no training."""
-    if not missing:
+    if not trials:
         return "Time: only the report's, since the cache has every variant."
     costs = Costs(study)
-    work = [costs.trial(trial, cached) for trial in costs.longest_first(plan_trials(missing))]
+    work = [costs.trial(trial, cached) for trial in costs.longest_first(trials)]
     if machine.worker.device == "cuda":
         slowness, pace = 1.0, USUAL_PACE._replace(operations=1 / ASSUMED_GPU_FLOPS)
         ends, basis = [0.0], f"one GPU, whose {ASSUMED_GPU_FLOPS / 1e12:.0f} TFLOP/s are assumed and not measured"
