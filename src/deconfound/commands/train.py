@@ -20,6 +20,7 @@ from deconfound.data.sources import read_corpus
 from deconfound.data.splits.whole import whole_corpus
 from deconfound.errors import InputError, MethodWarning, TrialError, quoted, suggest
 from deconfound.evaluation.audited import Audited
+from deconfound.evaluation.metrics import of_two
 from deconfound.evaluation.recalibration import Calibration, fit_calibration
 from deconfound.evaluation.scoring import Predicted, Scorer, VariantId
 from deconfound.evaluation.variants import score_variants
@@ -180,8 +181,7 @@ def _chosen(
 
 
 def _with_probabilities(prediction: np.ndarray, score: np.ndarray, probabilities: np.ndarray | None) -> Predicted:
-    both = np.column_stack([1 - score, score]) if probabilities is None else probabilities
-    return Predicted(prediction.astype(np.int64), score, both)
+    return Predicted(prediction.astype(np.int64), score, of_two(score) if probabilities is None else probabilities)
 
 
 def _calibrate(variant: "Variant", context: "Context", shares: np.ndarray) -> tuple[Calibration, Predicted]:

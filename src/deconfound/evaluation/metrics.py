@@ -23,6 +23,11 @@ from deconfound.evaluation.counts import (
 )
 
 
+def of_two(score: np.ndarray) -> np.ndarray:
+    """The probabilities of two classes, whose score is the second's."""
+    return np.stack([1 - score, score], 1)
+
+
 class Predicted(NamedTuple):
     prediction: np.ndarray
     score: np.ndarray

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from deconfound.data.splits.split import Draw, Split
 from deconfound.errors import InputError
+from deconfound.evaluation.metrics import of_two
 from deconfound.evaluation.scoring import Predicted, VariantId
 from deconfound.results.columns import draw_columns, draw_of, reading
 
@@ -40,12 +41,8 @@ def write_predictions(folder: Path, found: Iterable[Found], splits: Mapping[Draw
     _write_stream(folder / PREDICTIONS, tables, _VALUES_AT_ONCE // (4 + classes))
 
 
-def _of_two(score: np.ndarray) -> np.ndarray:
-    return np.stack([1 - score, score], 1)
-
-
 def _probability_column(predicted: Predicted, classes: int) -> pa.Array:
-    values = _of_two(predicted.score) if classes == 2 else predicted.probabilities
+    values = of_two(predicted.score) if classes == 2 else predicted.probabilities
     if values is None:
         return pa.nulls(len(predicted.score), pa.list_(pa.float32()))
     return pa.ListArray.from_arrays(np.arange(0, values.size + 1, classes, dtype=np.int32), values.ravel())
@@ -148,7 +145,7 @@ def _aligned(table: pa.Table, split: Split, path: Path) -> tuple[Predicted, Pred
         flat = table["probabilities"].combine_chunks().flatten()
         probabilities = flat.to_numpy().astype(np.float64).reshape(len(table), -1)[order]
     elif max(part.label.max() for _, part in split.parts()) == 1 >= prediction.max():
-        probabilities = _of_two(score)
+        probabilities = of_two(score)
     validation, test = (
         Predicted(prediction[rows], score[rows], None if probabilities is None else probabilities[rows])
         for rows in (slice(len(split.validation)), slice(len(split.validation), None))
