@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -66,7 +67,7 @@ def drawing() -> Iterator[None]:
     unused = [*Options().drop_tables, "GDEF", "GPOS", "GSUB", "MATH", "kern"]
     with (
         matplotlib.style.context(["default", RC]),
-        patch.object(Options, "_drop_tables_default", unused, create=True),
+        patch("fontTools.subset.Options", partial(Options, drop_tables=unused)),
         # A name in a script that the font lacks is drawn as boxes. The tables still have it.
         warnings.catch_warnings(action="ignore"),
     ):
