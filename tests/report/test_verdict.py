@@ -9,11 +9,12 @@ from sklearn.metrics import average_precision_score, balanced_accuracy_score, re
 
 from deconfound import InputError, load_spec
 from deconfound.data.sources import read_corpus
+from deconfound.evaluation.significance import Estimate
 from deconfound.report.answer import answer
 from deconfound.report.comparison_tables import comparison
 from deconfound.report.design import design_notes
 from deconfound.report.fairness_tables import each_confounder
-from deconfound.report.settings import settings_of
+from deconfound.report.settings import Setting, settings_of
 from deconfound.report.summary import summary
 from deconfound.results.evaluated import evaluate, variants_of
 from deconfound.results.manifest import read_manifest
@@ -178,3 +179,10 @@ def test_each_crossed_confounder_has_its_own_gaps(tmp_path):
         ]
         assert found[0] == column
         assert found[2].startswith(f"{np.ptp(rates):.3f} (0.0")
+
+
+def test_a_share_that_rounds_to_zero_has_no_sign(tmp_path, monkeypatch):
+    setting = last_setting(tmp_path, {"erm": ERM, "fair": FAIR}, split=SHIFT | {"alpha_train": [1, 5]})
+    monkeypatch.setattr(Setting, "won_back", lambda *_: Estimate(0.5, -0.001, 0.9))
+    assert "(95% interval 0% to 90%)" in answer(setting)
+    assert "50% (0% to 90%)" in comparison(setting).rows[1]
