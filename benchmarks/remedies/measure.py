@@ -26,8 +26,8 @@ def measure(path: Path) -> Iterator[Row]:
     for method in confounded.study.methods_of():
         yield Row(method, "tries", confounded.tries[method], note=confounded.where_read(method))
         yield Row(method, "cost", costs[method])
-        yield Row(method, "collapsed_splits", confounded.collapsed(method) + confounded.diverged(method))
         for suffix, setting in (("", confounded), ("_unconfounded", plain)):
+            yield Row(method, f"collapsed_splits{suffix}", setting.collapsed(method) + setting.diverged(method))
             yield Row(method, f"worst{suffix}", setting.figure(method, metric).mean, note=metric)
             if method != "erm":
                 yield Row.of(method, f"gain{suffix}", setting.ruling.gains[method], setting.ruling.findings[method])
