@@ -67,7 +67,7 @@ def test_the_forecast_follows_the_cores_speed_and_their_number(tmp_path, tiny_mo
 
     def seconds(workers, speed):
         monkeypatch.setattr(estimate, "local_workers", lambda *_: workers)
-        monkeypatch.setattr(estimate, "matrix_speed", lambda busy: speed / busy**0.5)
+        monkeypatch.setattr(estimate, "matrix_speed", lambda busy, _: speed / busy**0.5)
         forecast = estimate.time_estimate(study, machine, 4, plan_trials(variants), ())
         return float(re.search(r"about (\S+)\. ", forecast)[1])
 
@@ -75,3 +75,11 @@ def test_the_forecast_follows_the_cores_speed_and_their_number(tmp_path, tiny_mo
     monkeypatch.setattr(estimate, "START_SECONDS", 0)
     assert seconds(4, 1e11) == pytest.approx(seconds(1, 1e11) / 2, rel=0.02)  # four, each at half the speed
     assert seconds(9, 1e11) == seconds(4, 1e11)  # there are only four trials
+
+
+@pytest.mark.parametrize(("seconds", "a_round"), [(8.5, 1), (0, 4)])
+def test_a_slow_moment_does_not_set_the_cores_speed(monkeypatch, seconds, a_round):
+    ticks = iter([0, 0, 4, 4, 6, 6, 7, 7, 8, 8, 9, 9])  # rounds of 4, 2, 1, 1 and 1 seconds
+    monkeypatch.setattr(estimate, "perf_counter", lambda: next(ticks))
+    monkeypatch.setattr(estimate, "PRODUCTS_PER_ROUND", 1)
+    assert estimate.matrix_speed(2, seconds) == 2 * 512 * 384 * 1536 / a_round

@@ -1,9 +1,9 @@
 """A rough forecast of a study's time and disk, from its costs and a short timing of this machine."""
 
 import heapq
-import time
 from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -18,7 +18,8 @@ from deconfound.sweep.progress import duration
 
 ASSUMED_GPU_FLOPS = 2e13
 BF16_GAIN = 1.8  # docs/performance.md, in training and in prediction
-TIMED_PRODUCTS = 50
+PRODUCTS_PER_ROUND = 15
+TIMING_SHARE, LONGEST_TIMING = 0.01, 5.0  # of the work at the usual pace, and in seconds
 # These three are from the machine of USUAL_PACE.
 USUAL_FLOPS = 9.5e10  # of `matrix_speed`
 START_SECONDS = 20  # imports, Ray, and the smallest report
@@ -39,7 +40,8 @@ def time_estimate(study: Prepared, machine: Machine, variants: int, trials: list
         ends, basis = [0.0], f"one GPU, whose {ASSUMED_GPU_FLOPS / 1e12:.0f} TFLOP/s are assumed and not measured"
     else:
         ends = [0.0] * min(local_workers(study, machine), len(work))
-        speed = matrix_speed(len(ends) * machine.threads)
+        timing = min(TIMING_SHARE * sum(one.seconds(USUAL_PACE) for one in work), LONGEST_TIMING)
+        speed = matrix_speed(len(ends) * machine.threads, timing)
         slowness = USUAL_FLOPS / speed  # a core that is slower in products is taken to be as much slower in the rest
         gain = machine.threads * (BF16_GAIN if machine.precision == "bf16" else 1)
         pace = USUAL_PACE._replace(operations=USUAL_PACE.operations / gain)
@@ -72,16 +74,20 @@ def disk_estimate(study: Prepared, variants: list[PlannedVariant]) -> str:
     )
 
 
-def matrix_speed(busy: int) -> float:
+def matrix_speed(busy: int, seconds: float) -> float:
     """A core's operations a second, at the size of a feed-forward layer, while so many are busy.
 
-    Two of the system's cores can be one in the hardware, so a core that is timed alone may seem too fast.
+    Two of the system's cores can be one in the hardware, so a core that is timed alone may seem too fast. On a shared
+    machine they can be so for just a moment, so this is the median of the rounds that start within `seconds`.
     """
     left, right = np.ones((512, 384), np.float32), np.ones((384, 1536), np.float32)
+    speeds: list[float] = []
     with threadpool_limits(1), ThreadPoolExecutor(busy) as pool:
-        start = time.perf_counter()
-        operations = sum(pool.map(lambda _: 2 * (left @ right).size * len(right), range(busy * TIMED_PRODUCTS)))
-        return operations / busy / (time.perf_counter() - start)
+        end = perf_counter() + seconds
+        while (start := perf_counter()) < end or not speeds:
+            done = sum(pool.map(lambda _: 2 * (left @ right).size * len(right), range(busy * PRODUCTS_PER_ROUND)))
+            speeds.append(done / busy / (perf_counter() - start))
+    return float(np.median(speeds))
 
 
 def _size(count: float) -> str:
