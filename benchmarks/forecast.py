@@ -24,5 +24,5 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             checked, _ = timed("check", spec.resolve(), folder)
             _, seconds = timed("run", spec.resolve(), folder)
-        forecast = checked.partition("Time: ")[2].partition(". That")[0]
-        print(f"{spec.stem}: {forecast} forecast, {seconds / 60:.1f} min taken", flush=True)
+        (forecast,) = (line for line in checked.splitlines() if line.startswith("Time: "))
+        print(f"{spec.stem} took {seconds / 60:.1f} min. {forecast}", flush=True)

@@ -12,7 +12,7 @@ from deconfound import load_spec
 from deconfound.commands import estimate
 from deconfound.commands.check import check
 from deconfound.model.checkpoint import find_checkpoint
-from deconfound.sweep.cost import Costs, token_counts
+from deconfound.sweep.cost import USUAL_PACE, Costs, token_counts
 from deconfound.sweep.plan import plan_trials
 from tests.support.studies import fill_store, planned, write_spec
 
@@ -68,11 +68,15 @@ def test_the_forecast_follows_the_cores_speed_and_their_number(tmp_path, tiny_mo
     def seconds(workers, speed):
         monkeypatch.setattr(estimate, "local_workers", lambda *_: workers)
         monkeypatch.setattr(estimate, "matrix_speed", lambda busy, _: speed / busy**0.5)
-        forecast = estimate.time_estimate(study, machine, 4, plan_trials(variants), ())
+        forecast = estimate.time_estimate(study, machine, variants, plan_trials(variants), ())
         return float(re.search(r"about (\S+)\. ", forecast)[1])
 
     assert seconds(1, 5e10) == pytest.approx(2 * seconds(1, 1e11))
+    # However fast the products, a training step takes its time.
+    steps = sum(Costs(study).trial(trial).steps for trial in plan_trials(variants))
+    assert steps * USUAL_PACE.steps < seconds(1, 1e14) < seconds(1, estimate.USUAL_FLOPS)
     monkeypatch.setattr(estimate, "START_SECONDS", 0)
+    monkeypatch.setattr(estimate, "METHOD_SECONDS", 0)
     assert seconds(4, 1e11) == pytest.approx(seconds(1, 1e11) / 2, rel=0.02)  # four, each at half the speed
     assert seconds(9, 1e11) == seconds(4, 1e11)  # there are only four trials
 

@@ -54,7 +54,7 @@ def check(spec: Spec, cache: Path) -> list[str | Table]:
         *design,
         f"{len(fits_of(missing).keys() - cached)} fits to run, of {len(fits_of(variants))} in the study (methods "
         f"share the task fit), in {len(trials)} trials.",
-        time_estimate(study, machine, len(variants), trials, cached),
+        time_estimate(study, machine, variants, trials, cached),
         disk_estimate(study, variants),
         *speed_notes(
             study.checkpoint, spec.model, variants[0].training, machine.worker.device, machine.worker.has_bf16

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from deconfound.data.notes import counted
 from deconfound.spec.method import TASK_FIT
-from deconfound.sweep.cost import USUAL_PACE, Costs
+from deconfound.sweep.cost import USUAL_PACE, Costs, Work
 from deconfound.sweep.machine import Machine, local_workers
 from deconfound.sweep.plan import PlannedVariant, Trial, fits_of
 from deconfound.sweep.prepared import Prepared
@@ -20,37 +20,47 @@ ASSUMED_GPU_FLOPS = 2e13
 BF16_GAIN = 1.8  # docs/performance.md, in training and in prediction
 PRODUCTS_PER_ROUND = 15
 TIMING_SHARE, LONGEST_TIMING = 0.01, 5.0  # of the work at the usual pace, and in seconds
-# These three are from the machine of USUAL_PACE.
-USUAL_FLOPS = 9.5e10  # of `matrix_speed`
-START_SECONDS = 20  # imports, Ray, and the smallest report
-VARIANT_SECONDS = 0.065  # scoring one for the report
+# These four are from the machine of USUAL_PACE.
+USUAL_FLOPS = 1.26e11  # of `matrix_speed`
+START_SECONDS = 14  # imports, Ray, and the smallest report
+METHOD_SECONDS = 0.47  # its part in the report's tables and figures, for one `alpha_train`
+VARIANT_SECONDS = 0.02  # scoring one for the report
 BYTES_PER_PREDICTION = 20  # in the cache and in the result folder
 BYTES_PER_PROBABILITY = 8
 BYTES_PER_VARIANT_AND_MIXTURE = 3500  # of metrics.csv
 
 
-def time_estimate(study: Prepared, machine: Machine, variants: int, trials: list[Trial], cached: Container[str]) -> str:
+def time_estimate(
+    study: Prepared, machine: Machine, variants: list[PlannedVariant], trials: list[Trial], cached: Container[str]
+) -> str:
     """`cached` has the keys of the fits that need no training."""
     if not trials:
         return "Time: only the report's, since the cache has every variant."
     costs = Costs(study)
     work = [costs.trial(trial, cached) for trial in costs.longest_first(trials)]
     if machine.worker.device == "cuda":
-        slowness, pace = 1.0, USUAL_PACE._replace(operations=1 / ASSUMED_GPU_FLOPS)
+        slowness, pace = 1.0, USUAL_PACE._replace(operations=1 / ASSUMED_GPU_FLOPS, activations=0)
         ends, basis = [0.0], f"one GPU, whose {ASSUMED_GPU_FLOPS / 1e12:.0f} TFLOP/s are assumed and not measured"
     else:
         ends = [0.0] * min(local_workers(study, machine), len(work))
         timing = min(TIMING_SHARE * sum(one.seconds(USUAL_PACE) for one in work), LONGEST_TIMING)
         speed = matrix_speed(len(ends) * machine.threads, timing)
-        slowness = USUAL_FLOPS / speed  # a core that is slower in products is taken to be as much slower in the rest
+        # A core that is slow in products is taken to be slow in all. But hardware for products speeds up nothing else.
+        slowness = max(1, USUAL_FLOPS / speed)
         gain = machine.threads * (BF16_GAIN if machine.precision == "bf16" else 1)
-        pace = USUAL_PACE._replace(operations=USUAL_PACE.operations / gain)
+        pace = Work(
+            operations=USUAL_PACE.operations * USUAL_FLOPS / speed / gain,
+            activations=USUAL_PACE.activations * slowness / gain,
+            steps=USUAL_PACE.steps * slowness,
+            copies=USUAL_PACE.copies * slowness,
+        )
         basis = (
             f"{counted(len(ends), 'worker')}, where a core did {speed / 1e9:,.0f} GFLOP/s in a product timed just now"
         )
     for one in work:
         heapq.heapreplace(ends, ends[0] + one.seconds(pace))
-    total = slowness * (START_SECONDS + max(ends) + VARIANT_SECONDS * variants)
+    shown = {(one.method, one.draw.alpha_train, one.draw.balanced) for one in variants}
+    total = max(ends) + slowness * (START_SECONDS + METHOD_SECONDS * len(shown) + VARIANT_SECONDS * len(variants))
     return (
         f"Time: about {duration(total)}. That is for {sum(one.operations for one in work) / 1e12:,.1f} TFLOP and "
         f"{sum(one.steps for one in work):,.0f} training steps, from the model's size and the rows' lengths, on "

@@ -25,7 +25,8 @@ BYTES_PER_TOKEN = 4  # where the tokenizer cannot count
 class Work(NamedTuple):
     """Amounts of each kind of work; or as a pace, the seconds that one of each takes."""
 
-    operations: float = 0  # in matrix products; their pace includes all that lies between them
+    operations: float = 0  # in matrix products
+    activations: float = 0  # the work between products, counted as their operations over the model's width
     steps: float = 0
     copies: float = 0  # a byte of the checkpoint, as it is loaded, saved, ranked or masked
 
@@ -33,8 +34,8 @@ class Work(NamedTuple):
         return float(np.dot(self, pace))
 
 
-# In float32, on one core. "`check`'s forecast" in docs/performance.md says how it was fitted.
-USUAL_PACE = Work(operations=1 / 5.7e10, steps=0.0126, copies=1.15e-8)
+# In float32, on one core of two that are busy. "`check`'s forecast" in docs/performance.md says how it was fitted.
+USUAL_PACE = Work(operations=1 / 1.19e11, activations=1.64e-9, steps=0.0092, copies=5.1e-9)
 
 
 class Costs:
@@ -87,7 +88,8 @@ class Costs:
             tokens = layers * padded.mean()
         pairs = layers * np.mean(padded * np.minimum(padded, self.model.max_length))
         # A block has 12 width^2 weights, and attention two products for a pair of tokens. Each takes 2 operations.
-        return Work(operations=24 * width**2 * tokens + 4 * width * pairs)
+        activations = 24 * width * tokens + 4 * pairs
+        return Work(operations=width * activations, activations=activations)
 
 
 def token_counts(texts: Sequence[Text], checkpoint: Checkpoint, model: Model) -> np.ndarray:
