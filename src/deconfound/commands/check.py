@@ -71,7 +71,7 @@ def _where_read(entry: MethodEntry, study: Prepared) -> str:
 def _cells(study: Prepared) -> Table:
     """The corpus, and the first split of each `alpha_train`."""
     corpus, shape = study.corpus, study.corpus.shape
-    firsts = {(split.draw.alpha_train, split.draw.balanced): split for split in reversed(study.splits.items)}
+    firsts = {split.draw.setting: split for split in reversed(study.splits.items)}
 
     def cells(part: Corpus | Part) -> list[str]:
         counts = cell_counts(part.label, part.confounder, shape)

@@ -59,7 +59,7 @@ def time_estimate(
         )
     for one in work:
         heapq.heapreplace(ends, ends[0] + one.seconds(pace))
-    shown = {(one.method, one.draw.alpha_train, one.draw.balanced) for one in variants}
+    shown = {(one.method, one.draw.setting) for one in variants}
     total = max(ends) + slowness * (START_SECONDS + METHOD_SECONDS * len(shown) + VARIANT_SECONDS * len(variants))
     return (
         f"Time: about {duration(total)}. That is for {sum(one.operations for one in work) / 1e12:,.1f} TFLOP and "

@@ -31,11 +31,11 @@ def compare(tests: Sequence[Test], metric: str, diverged: Collection[VariantId] 
     """`metric` decides, and `diverged` are the selected variants that did so."""
     settings = defaultdict(list)
     for test in tests:
-        settings[test[0].split.draw.alpha_train, test[0].split.draw.balanced].append(test)
+        settings[test[0].split.draw.setting].append(test)
     compared = {}
     for key, own in settings.items():
         figures = figures_by_seed(own)
-        failed = {one.method for one in diverged if (one.draw.alpha_train, one.draw.balanced) == key}
+        failed = {one.method for one in diverged if one.draw.setting == key}
         compared[key] = Compared(own, figures, rule([scorer for scorer, _ in own], figures, metric, failed))
     return compared
 

@@ -25,6 +25,11 @@ class Draw(NamedTuple):
     fold: int | None = None
     held_out: int | None = None  # a group's code
 
+    @property
+    def setting(self) -> tuple[float | None, bool | None]:
+        """Methods are compared over the splits that share it."""
+        return self.alpha_train, self.balanced
+
     def columns(self) -> dict[str, float | None]:
         """Its columns in the result files. Every study has the first two."""
         return {name: value for name, value in self._asdict().items() if value is not None or name == "alpha_train"}
