@@ -59,13 +59,14 @@ def test_the_table_has_each_study_as_its_spec_is_now():
 
 def test_all_methods_have_the_same_seeds_training_and_tries_and_the_rivals_are_declared():
     first_seen = {}
+    grids = {"dual_filter_grid": 12, "inlp": 6}
     for spec in STUDIES.values():
         assert list(spec.seeds) == list(range(20, 30))
         assert set(spec.verdict.primary) < {entry.title for entry in spec.methods}
-        assert "dual_filter_grid" not in spec.verdict.primary
+        assert not grids.keys() & spec.verdict.primary
         for entry in spec.methods:
             assert entry.training is None
-            assert len(points(entry, spec.training, 1)) == (12 if entry.title == "dual_filter_grid" else 1)
+            assert len(points(entry, spec.training, 1)) == grids.get(entry.title, 1)
             assert first_seen.setdefault(entry.title, entry) == entry
 
 

@@ -35,15 +35,15 @@ methods:
   # New heads.
   - {kind: leace}
   - {kind: rlace}
-  - {kind: inlp, rounds: 8}  # 16 collapsed on seed 100
+  - {kind: inlp, rounds: [1, 2, 4, 8, 16, 32]}  # it has no one default, so validation says when to stop
   - {kind: backdoor}
   # Those that train without the groups.
   - {kind: jtt}
   - {kind: product_of_experts}
-  - {kind: lff, q: 0.3}  # the default collapsed on seed 100
+  - {kind: lff}
   - {kind: afr, gamma: 10}
   - {kind: cvar_dro}
   - {kind: mixup}
-  # The one row with more than one try, and the control for masks.
+  # Dual Filter with its mask chosen on validation, and the control for masks.
   - {kind: dual_filter, name: dual_filter_grid, top_percent: [5, 15, 30, 50], confounder_rows: all}
   - {kind: dual_filter, name: random_mask, mask: random, top_percent: 15, confounder_rows: all}

@@ -17,5 +17,5 @@ methods:
   - {kind: afr, name: afr_inferred, gamma: 10, groups: inferred}
   - {kind: jtt}
   - {kind: product_of_experts}
-  - {kind: lff, q: 0.3}  # the default collapsed on seed 100
+  - {kind: lff}
   - {kind: dfl, name: dfl_success, detector: success, gamma: 16, temperature: 1}
