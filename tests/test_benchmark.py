@@ -59,7 +59,7 @@ def test_the_table_has_each_study_as_its_spec_is_now():
 
 def test_all_methods_have_the_same_seeds_training_and_tries_and_the_rivals_are_declared():
     first_seen = {}
-    grids = {"dual_filter_grid": 12, "inlp": 6}
+    grids = {"dual_filter_grid": 12, "dfl_grid": 5, "inlp": 6}
     for spec in STUDIES.values():
         assert list(spec.seeds) == list(range(20, 30))
         assert set(spec.verdict.primary) < {entry.title for entry in spec.methods}

@@ -40,6 +40,7 @@ methods:
   - {kind: mixup}
   - {kind: swap, words: gender}
   - {kind: scrub, words: gender}
-  # Dual Filter with its mask chosen on validation, and the control for masks.
+  # The papers' methods with their strength chosen on validation, and the control for masks.
+  - {kind: dfl, name: dfl_grid, detector: confounder, temperature: 1}
   - {kind: dual_filter, name: dual_filter_grid, top_percent: [5, 15, 30, 50], confounder_rows: all}
   - {kind: dual_filter, name: random_mask, mask: random, top_percent: 15, confounder_rows: all}

@@ -44,6 +44,7 @@ methods:
   - {kind: afr, gamma: 10}
   - {kind: cvar_dro}
   - {kind: mixup}
-  # Dual Filter with its mask chosen on validation, and the control for masks.
+  # The papers' methods with their strength chosen on validation, and the control for masks.
+  - {kind: dfl, name: dfl_grid, detector: confounder, temperature: 1}
   - {kind: dual_filter, name: dual_filter_grid, top_percent: [5, 15, 30, 50], confounder_rows: all}
   - {kind: dual_filter, name: random_mask, mask: random, top_percent: 15, confounder_rows: all}
