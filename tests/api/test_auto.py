@@ -7,9 +7,13 @@ import pytest
 
 import deconfound
 from deconfound import InputError, init, load_spec
+from deconfound.api.estimate import training_seconds
+from deconfound.api.sizing import most_rows
+from deconfound.api.study import prepare
 from deconfound.model.settings import DEFAULT_ENCODER, QUICK_ENCODER
+from deconfound.sweep.cost import Pace
 from tests.support.corpora import notes
-from tests.support.studies import command
+from tests.support.studies import command, write_spec
 
 AUTO = ["auto", "notes.csv", "--text", "note", "--label", "y", "--confounder", "z", "--to", "model"]
 
@@ -59,3 +63,24 @@ def test_a_time_that_nothing_fits_gets_the_smallest_study(tmp_path):
         spec = load_spec(tmp_path / "study.yaml")
         sizes.append((spec.model.name, spec.model.train_layers, spec.split.rows))
     assert sizes == [(QUICK_ENCODER, 1, 500), (DEFAULT_ENCODER, 1, None)]
+
+
+def test_the_time_also_holds_the_model_that_ships_but_the_study_keeps_half(tmp_path, tiny_model):
+    path = write_spec(tmp_path, tiny_model, split={"kind": "observed"}, seeds=[0, 1, 2, 3])
+    table = notes(4000)
+
+    def plan(model, rows):
+        return prepare(load_spec(path, ["model.train_layers=1", f"split.rows={rows or 'null'}"]), data=table)
+
+    study = plan(None, None)
+    pace = Pace(trained_row=0.05, predicted_row=0, encoded_text=0.01, text_bytes=1)
+
+    def size(allowed, shipping):
+        return most_rows(study.spec.model, study, pace, allowed, plan, shipping)
+
+    whole = size(1e9, False).seconds
+    assert size(whole, False).rows is None
+    shared = size(whole, True)
+    assert shared.seconds + training_seconds(study, pace, 4000 - shared.rows) == pytest.approx(whole, rel=0.05)
+    too_short = 1.2 * training_seconds(study, pace, 4000)
+    assert size(too_short, True) == size(too_short / 2, False)

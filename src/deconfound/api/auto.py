@@ -24,8 +24,6 @@ from deconfound.spec.load import load_spec
 from deconfound.sweep.runners import Placement
 from deconfound.tables import TableLike
 
-# Of the time allowed. The rest is for timing the machine, and for training the model.
-STUDY_SHARE = 0.7
 _MARK = "# Written by deconfound auto, which resumes from this file, edits included:"
 
 
@@ -86,7 +84,7 @@ def auto(
         out: The study's result folder; by default `results/NAME`, for a model in `NAME`. The spec is put beside it.
         cache: Where fits and encoded texts are kept.
         address: That of a Ray cluster, for the study and the training.
-        minutes: The time that the study is sized to, with an allowance for training the model.
+        minutes: The time for the study and the model together. The study keeps half of it, however large the table.
         recall, fpr, threshold, force: As for `train`.
         quiet: Prints no progress or notes.
     """
@@ -109,7 +107,9 @@ def auto(
         say(console, [f"1 of 3: the spec is {path}, from an earlier run."])
     else:
         say(console, ["1 of 3: reading the table, and sizing the study."])
-        draft = init(table, text, label, confounder, minutes=STUDY_SHARE * minutes, cache=cache, quiet=quiet, **options)
+        draft = init(
+            table, text, label, confounder, minutes=minutes, shipping=True, cache=cache, quiet=quiet, **options
+        )
         say(console, draft.notes)
         with atomic(path) as partial:
             partial.write_text(f"{_MARK} {request} {digest(draft.spec)[:12]}\n{draft.spec}", "utf-8")

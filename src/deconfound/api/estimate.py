@@ -119,8 +119,7 @@ def forecast(study: Prepared, pace: Pace, remaining: Remaining | None = None) ->
     data = StudyData.of(study, machine, remaining.store.weights if remaining.store else Path("unused"))
     texts = data.texts_needed(remaining.missing) if pace.text_bytes else []
     encoded_bytes = len(texts) * pace.text_bytes
-    encoders = 1 if machine.gpus else cores() // machine.threads
-    encoding = len(texts) * _unencoded_share(data, texts, remaining) * pace.encoded_text / encoders
+    encoding = len(texts) * _unencoded_share(data, texts, remaining) * pace.encoded_text / _encoders(machine)
     if encoded_bytes > size_limit():  # each trial then encodes its rows that the store has no room for
         overflow = 1 - size_limit() / encoded_bytes
         encoding *= 1 - overflow
@@ -137,6 +136,23 @@ def forecast(study: Prepared, pace: Pace, remaining: Remaining | None = None) ->
         weight_bytes=(len(fits) + len(with_scores)) * pace.fit_bytes,
         encoded_bytes=encoded_bytes,
     )
+
+
+def training_seconds(study: Prepared, pace: Pace, unencoded: int) -> float:
+    """What `train` takes after `study`, which has all the rows, at `pace` and with `unencoded` texts still to encode.
+
+    The method is not known yet, so this is for the dearest trial.
+    """
+    machine = timed_machine(study)
+    costs = Costs(study, pace)
+    trial = max(plan_trials(plan_variants(study, machine)), key=costs.trial)
+    # The saved model reads the validation rows once more, in float32, which is up to twice as slow.
+    texts = unencoded + 2 * len(study.splits.items[0].validation)
+    return START_SECONDS + costs.trial(trial) + texts * pace.encoded_text / _encoders(machine)
+
+
+def _encoders(machine: Machine) -> int:
+    return 1 if machine.gpus else cores() // machine.threads
 
 
 def _unencoded_share(data: StudyData, texts: list[Text], remaining: Remaining) -> float:

@@ -75,6 +75,7 @@ def init(
     part: str | None = None,
     positive: str | int | None = None,
     minutes: float = 5,
+    shipping: bool = False,
     protocol: str = "observed",
     cache: str | os.PathLike[str] = ".deconfound",
     quiet: bool = False,
@@ -92,6 +93,7 @@ def init(
         part: A column of train, validation or test; or "none", to pool files that are named so.
         positive: The positive class, of two. By default the names decide, or else it is the rarer.
         minutes: The time that the study should take on this machine. It sets the encoder, its layers and the rows.
+        shipping: Leaves room in that time to train a model on every row, as `auto` does.
         protocol: `observed`, or `shift` for a made-up skew in the table's own direction.
         cache: Where the texts that a trait encodes are kept.
         quiet: Show no progress.
@@ -149,7 +151,7 @@ def init(
     def written(size: Size) -> str:
         return spec_text(source, corpus, shift, size, SEEDS)
 
-    size = _size(corpus, minutes, written, told)
+    size = _size(corpus, minutes, shipping, written, told)
     header = [*map(comment, [*told, *summary(corpus), *public(corpus.notes)]), _NEXT]
     chosen = ("data.unit", "data.positive.label", "data.confounder")
     told.extend(note for note in corpus.notes if note.level == "warning" or note.private or note.key in chosen)
@@ -240,7 +242,7 @@ def _max_length(texts: list[str]) -> int:
     return int(np.clip(16 * np.ceil((tokens + 2) / 16), 32, _MAX_LENGTH))
 
 
-def _size(corpus: Corpus, minutes: float, written: Callable[[Size], str], notes: Notes) -> Size:
+def _size(corpus: Corpus, minutes: float, shipping: bool, written: Callable[[Size], str], notes: Notes) -> Size:
     """`written` gives the spec for a size."""
     model = _model(corpus, notes)
 
@@ -251,7 +253,7 @@ def _size(corpus: Corpus, minutes: float, written: Callable[[Size], str], notes:
         return checked(spec, corpus, protocol.splits(corpus, SEEDS), find_checkpoint(spec.model))
 
     try:
-        size = sized(model, len(corpus.row), minutes, plan)
+        size = sized(model, len(corpus.row), minutes, plan, shipping)
     except InputError as error:
         if error.key != "model.name":
             raise

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from deconfound.api.estimate import forecast, measure_pace
+from deconfound.api.estimate import forecast, measure_pace, training_seconds
 from deconfound.model.settings import DEFAULT_ENCODER, QUICK_ENCODER, Model
 from deconfound.sweep.cost import Pace
 from deconfound.sweep.machine import best_worker
@@ -17,6 +17,10 @@ ENOUGH_ROWS = 2000
 LEAST_ROWS = 500
 # A CPU trains every layer only on at least this many rows, since a top block learns more from a few.
 ROWS_FOR_ALL_LAYERS = 2000
+# Where a model follows the study: an allowance for reading the table and timing the machine, and the share of the time
+# that the study keeps, however long that model takes.
+SIZING_SECONDS = 30
+LEAST_STUDY_SHARE = 0.5
 
 # The study with this model, and at most so many rows.
 Planner = Callable[[Model, int | None], Prepared]
@@ -31,7 +35,7 @@ class Size:
     seconds: float | None = None  # its forecast, if it was timed
 
 
-def sized(model: Model, rows: int, minutes: float, plan: Planner) -> Size:
+def sized(model: Model, rows: int, minutes: float, plan: Planner, shipping: bool = False) -> Size:
     """The most that fits: all the rows, and then all the layers; or else fewer rows, and then a quicker encoder.
 
     Args:
@@ -39,33 +43,53 @@ def sized(model: Model, rows: int, minutes: float, plan: Planner) -> Size:
         rows: Those of the corpus.
         minutes: The time allowed. Where even the smallest study takes longer, that one is returned.
         plan: Prepares the study for a model and a cap on the rows.
+        shipping: Whether the time must also hold this sizing, and then the training of a model on every row.
     """
-    allowed = 60 * minutes
+    allowed = 60 * minutes - (SIZING_SECONDS if shipping else 0)
+
+    def timed(candidate: Model) -> tuple[Size, Pace]:
+        study = plan(candidate, None)
+        pace = measure_pace(study)
+        return most_rows(candidate, study, pace, allowed, plan, shipping), pace
+
     whole = model.model_copy(update={"train_layers": "all"})
     if best_worker().device == "cuda":
-        return _most_rows(whole, rows, allowed, plan)[0]
+        return timed(whole)[0]
     if rows <= AMPLE_ROWS * minutes and rows * model.max_length <= AMPLE_TOKENS * minutes:
         return Size(model)
-    size, pace = _most_rows(model, rows, allowed, plan)
+    size, pace = timed(model)
     if size.rows is None and rows >= ROWS_FOR_ALL_LAYERS:
         # Without a store, each prediction costs an encoding, and each row of training about three.
         guess = Pace(trained_row=3 * pace.encoded_text, predicted_row=pace.encoded_text)
         if forecast(plan(whole, None), guess).seconds <= allowed:
-            in_full, _ = _most_rows(whole, rows, allowed, plan)
+            in_full, _ = timed(whole)
             return size if in_full.rows else in_full
     if size.rows is not None and size.rows < ENOUGH_ROWS and model.name == DEFAULT_ENCODER:
-        return _most_rows(model.model_copy(update={"name": QUICK_ENCODER}), rows, allowed, plan)[0]
+        return timed(model.model_copy(update={"name": QUICK_ENCODER}))[0]
     return size
 
 
-def _most_rows(model: Model, rows: int, allowed: float, plan: Planner) -> tuple[Size, Pace]:
-    study = plan(model, None)
-    pace = measure_pace(study)
+def most_rows(model: Model, study: Prepared, pace: Pace, allowed: float, plan: Planner, shipping: bool) -> Size:
+    """How much of `study`, which has every row, ends in the `allowed` seconds at `pace`. The rest is as for `sized`."""
+    rows = len(study.corpus.row)
     seconds = forecast(study, pace).seconds
-    if seconds <= allowed or rows <= LEAST_ROWS:
-        return Size(model, None, seconds), pace
+    if rows <= LEAST_ROWS or (seconds <= allowed and not shipping):
+        return Size(model, None, seconds)
     least = forecast(plan(model, LEAST_ROWS), pace).seconds
-    # The time grows in a line with the rows. A protocol that sizes itself takes no cap, and its line is flat.
-    share = max(0, allowed - least) / max(seconds - least, 1)
+    share = _share(allowed, least, seconds)
+    if shipping:
+        # What the study has encoded, the model need not.
+        least_in_all = least + training_seconds(study, pace, rows - LEAST_ROWS)
+        share = _share(allowed, least_in_all, seconds + training_seconds(study, pace, 0))
+        share = max(share, _share(LEAST_STUDY_SHARE * allowed, least, seconds))
+    if share >= 1:
+        return Size(model, None, seconds)
     cap = 100 * int((LEAST_ROWS + share * (rows - LEAST_ROWS)) / 100)
-    return Size(model, cap, forecast(plan(model, cap), pace).seconds), pace
+    return Size(model, cap, forecast(plan(model, cap), pace).seconds)
+
+
+def _share(allowed: float, least: float, most: float) -> float:
+    """How far the `allowed` time goes from the smallest study to the whole. The time grows in a line with the rows."""
+    if most <= allowed:
+        return 1
+    return max(0, allowed - least) / max(most - least, 1)
