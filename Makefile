@@ -52,7 +52,7 @@ floors-env:
 	$(FLOORS)/bin/uv pip compile --quiet --python $(FLOORS) --resolution lowest-direct --extra dvc pyproject.toml > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/uv pip install --quiet --python $(FLOORS) --compile-bytecode -r $(FLOORS)/floors.txt --editable '.[dev]'
 
-# For a GPU machine with no network, which runs from the source tree (docs/clusters.md).
+# For a GPU machine with no network, which runs from the source tree (docs/gpus.md).
 wheels:
 	rm -rf $(WHEELS)
 	$(PYTHON) -m pip download --quiet --no-deps --only-binary :all: --python-version $(WHEELS_PYTHON) --dest $(WHEELS) \

@@ -4,7 +4,8 @@
 
 A fifth of each corpus's units is set aside, and all three learn from the rest. The baselines are a logistic regression
 on TF-IDF, and one on frozen, mean-pooled MiniLM; the penalty of each is tuned by cross-validation. With more than two
-classes, AUROC is the mean of each class against the rest.
+classes, AUROC is the mean of each class against the rest. Our calibration error (ECE) stands beside its floor, which is
+what perfectly calibrated probabilities would show on as many rows.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from transformers import AutoModel, AutoTokenizer
 import deconfound
 from deconfound.api.corpus import read_corpus
 from deconfound.data.splits.divide import divide
+from deconfound.evaluation.metrics import reliability
 from deconfound.files import digest
 
 CORPORA = ("bios_pair", "davidson", "emobank", "mts_dialog", "casino", "inli", "reviews")
@@ -46,6 +48,16 @@ def auroc(label, probabilities):
     if probabilities.shape[1] == 2:
         return roc_auc_score(label, probabilities[:, 1])
     return roc_auc_score(label, probabilities / probabilities.sum(1, keepdims=True), multi_class="ovr")
+
+
+def ece(label, probabilities):
+    found = reliability(probabilities.max(1), probabilities.argmax(1) == label, np.ones(len(label)))
+    return np.abs(np.subtract(*found)).mean()
+
+
+def ece_floor(probabilities):
+    rng = np.random.default_rng(SEED)
+    return np.mean([ece(rng.multinomial(1, probabilities).argmax(1), probabilities) for _ in range(50)])
 
 
 def tuned_regression(features, seen, unseen):
@@ -95,7 +107,8 @@ def shipped(seen, unseen, folder, cache):
     spec["data"]["positive"] = {role: values.max() for role, values in roles.items() if values.nunique() == 2}
     model = deconfound.train(spec, method="erm", to=folder / "model", cache=cache, data=seen, quiet=True)
     scored = deconfound.predict(model, unseen, text=text, quiet=True)
-    return auroc(unseen["label"], scored[[f"p_{name}" for name in sorted(seen["label"].unique())]].to_numpy(float))
+    probabilities = scored[[f"p_{name}" for name in sorted(seen["label"].unique())]].to_numpy(float)
+    return probabilities / probabilities.sum(1, keepdims=True)
 
 
 def main():
@@ -109,10 +122,13 @@ def main():
         seen, unseen = tables(kind, given.rows)
         with tempfile.TemporaryDirectory() as scratch:
             theirs = baselines(seen, unseen, given.keep or Path(scratch))
-            ours = shipped(seen, unseen, Path(scratch), (given.keep or Path(scratch)) / "cache")
+            probabilities = shipped(seen, unseen, Path(scratch), (given.keep or Path(scratch)) / "cache")
+        ours = auroc(unseen["label"], probabilities)
+        error = ece(np.searchsorted(sorted(seen["label"].unique()), unseen["label"]), probabilities)
         leads.append(ours - max(theirs.values()))
         scores = ", ".join(f"{name} {score:.3f}" for name, score in (theirs | {"ours": ours}).items())
-        print(f"{kind}, {len(seen):,} and {len(unseen):,} rows: {scores} ({leads[-1]:+.3f})", flush=True)
+        print(f"{kind}, {len(seen):,} and {len(unseen):,} rows: {scores} ({leads[-1]:+.3f})")
+        print(f"  ECE {error:.3f}, with a floor of {ece_floor(probabilities):.3f}", flush=True)
     print(f"Over the better baseline: {np.mean(leads):+.3f} on average, and {min(leads):+.3f} at least.")
 
 

@@ -230,7 +230,7 @@ def test_masks_equal_those_of_the_cpu(mask, gpu):
 
 
 def test_the_wheels_hold_all_that_a_bare_gpu_machine_lacks():
-    """It has torch and transformers with their own dependencies, and the packages that docs/clusters.md lists."""
+    """It has torch and transformers with their own dependencies, and the packages that docs/gpus.md lists."""
     there = "torch transformers filelock huggingface-hub jinja2 regex rich safetensors tokenizers typer pip"
     there += " numpy pandas scipy scikit-learn threadpoolctl pyarrow matplotlib fonttools psutil peft sentencepiece"
     brought = " ".join(re.findall(r"^BROUGHT .= (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE))

@@ -17,7 +17,7 @@ from tests.support.studies import DATA, ROOT, write_spec
 
 pytestmark = pytest.mark.slow
 
-SECTION = (ROOT / "docs/shipping.md").read_text().partition("## Serving")[2].partition("\n## ")[0]
+SECTION = (ROOT / "docs/serving.md").read_text()
 EXPORT, SERVE, CHUNKS = re.findall(r"```python\n(.*?)```", SECTION, re.DOTALL)
 LENGTH = 16
 
