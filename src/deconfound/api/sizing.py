@@ -17,9 +17,11 @@ ENOUGH_ROWS = 2000
 LEAST_ROWS = 500
 # A CPU trains every layer only on at least this many rows, since a top block learns more from a few.
 ROWS_FOR_ALL_LAYERS = 2000
+# A forecast may be a little low, and the time is a limit.
+PLANNED_SHARE = 0.9
 # Where a model follows the study: an allowance for reading the table and timing the machine, and the share of the time
 # that the study keeps, however long that model takes.
-SIZING_SECONDS = 30
+SIZING_SECONDS = 40
 LEAST_STUDY_SHARE = 0.5
 
 # The study with this model, and at most so many rows.
@@ -45,7 +47,7 @@ def sized(model: Model, rows: int, minutes: float, plan: Planner, shipping: bool
         plan: Prepares the study for a model and a cap on the rows.
         shipping: Whether the time must also hold this sizing, and then the training of a model on every row.
     """
-    allowed = 60 * minutes - (SIZING_SECONDS if shipping else 0)
+    allowed = PLANNED_SHARE * 60 * minutes - (SIZING_SECONDS if shipping else 0)
 
     def timed(candidate: Model) -> tuple[Size, Pace]:
         study = plan(candidate, None)

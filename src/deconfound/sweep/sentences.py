@@ -1,4 +1,4 @@
-"""A sentence encoder's features for a command that runs outside any study."""
+"""A sentence encoder's features, made in this process and not by a study's workers."""
 
 import warnings
 from collections.abc import Callable, Sequence
