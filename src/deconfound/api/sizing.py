@@ -21,7 +21,7 @@ ROWS_FOR_ALL_LAYERS = 2000
 PLANNED_SHARE = 0.9
 # Where a model follows the study: an allowance for reading the table and timing the machine, and the share of the time
 # that the study keeps, however long that model takes.
-SIZING_SECONDS = 40
+SIZING_SECONDS = 30
 LEAST_STUDY_SHARE = 0.5
 
 # The study with this model, and at most so many rows.
@@ -49,25 +49,30 @@ def sized(model: Model, rows: int, minutes: float, plan: Planner, shipping: bool
     """
     allowed = PLANNED_SHARE * 60 * minutes - (SIZING_SECONDS if shipping else 0)
 
-    def timed(candidate: Model) -> tuple[Size, Pace]:
+    def timed(candidate: Model) -> tuple[Size, Prepared, Pace]:
         study = plan(candidate, None)
         pace = measure_pace(study)
-        return most_rows(candidate, study, pace, allowed, plan, shipping), pace
+        return most_rows(candidate, study, pace, allowed, plan, shipping), study, pace
 
     whole = model.model_copy(update={"train_layers": "all"})
     if best_worker().device == "cuda":
         return timed(whole)[0]
     if rows <= AMPLE_ROWS * minutes and rows * model.max_length <= AMPLE_TOKENS * minutes:
         return Size(model)
-    size, pace = timed(model)
+    size, study, pace = timed(model)
     if size.rows is None and rows >= ROWS_FOR_ALL_LAYERS:
         # Without a store, each prediction costs an encoding, and each row of training about three.
         guess = Pace(trained_row=3 * pace.encoded_text, predicted_row=pace.encoded_text)
         if forecast(plan(whole, None), guess).seconds <= allowed:
-            in_full, _ = timed(whole)
+            in_full = timed(whole)[0]
             return size if in_full.rows else in_full
     if size.rows is not None and size.rows < ENOUGH_ROWS and model.name == DEFAULT_ENCODER:
-        return timed(model.model_copy(update={"name": QUICK_ENCODER}))[0]
+        quick = model.model_copy(update={"name": QUICK_ENCODER})
+        with_quick = plan(quick, None)
+        # The two have blocks of one size and the same tokens, so only the number of frozen blocks differs.
+        share = (with_quick.checkpoint.layers - 1) / (study.checkpoint.layers - 1)
+        pace = pace._replace(encoded_text=share * pace.encoded_text)
+        return most_rows(quick, with_quick, pace, allowed, plan, shipping)
     return size
 
 
@@ -87,7 +92,7 @@ def most_rows(model: Model, study: Prepared, pace: Pace, allowed: float, plan: P
     if share >= 1:
         return Size(model, None, seconds)
     cap = 100 * int((LEAST_ROWS + share * (rows - LEAST_ROWS)) / 100)
-    return Size(model, cap, forecast(plan(model, cap), pace).seconds)
+    return Size(model, cap, least + (seconds - least) * (cap - LEAST_ROWS) / (rows - LEAST_ROWS))
 
 
 def _share(allowed: float, least: float, most: float) -> float:
