@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from deconfound.model.fast.processor import one_thread
+
 # As shares of the expected size. Rounding is far below them, and a missed layer far above.
 FEATURE_TOLERANCE = 1e-3
 GRADIENT_TOLERANCE = 2e-2
@@ -30,7 +32,7 @@ def disagreement(
     model: nn.Module, ours: Callable[[], Tensor], theirs: Callable[[], Tensor], gradients: bool
 ) -> str | None:
     """What differs between two passes over `model`, `ours` and `theirs`: in their features, or also `gradients`."""
-    with evaluating(model), torch.set_grad_enabled(gradients), torch.random.fork_rng(devices=[]):
+    with one_thread(), evaluating(model), torch.set_grad_enabled(gradients), torch.random.fork_rng(devices=[]):
         expected = theirs()
         try:
             found = ours()

@@ -46,6 +46,17 @@ def side_by_side(work: Callable[[Batch], Result], batches: Sequence[Batch], devi
         torch.set_num_threads(threads)
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For many small products. Threads would wait for each other after each, and for long where the cores are busy."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 class OneDnnLinear(TorchFunctionMode):
     """torch multiplies float32 matrices with MKL, which leaves AVX-512 unused on AMD's processors. oneDNN uses it."""
 
