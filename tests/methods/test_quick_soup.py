@@ -58,7 +58,9 @@ def test_the_offsets_of_faint_groups_are_bayes_rule_and_are_widened_where_they_a
 
 @pytest.mark.parametrize("layers", [1, "all"])
 def test_a_fixed_strength_is_one_averaged_run_and_validation_rows_are_held_out_of_the_correction(tiny_model, layers):
-    context = context_for(Pretrained(tiny_model, Model(max_length=32, train_layers=layers)), list(notes(60)["note"]))
+    # Above frozen layers, a known group counts only as far as the texts show it.
+    texts = [note + (" film", " phone")[row // 2 % 2] * 12 for row, note in enumerate(notes(60)["note"])]
+    context = context_for(Pretrained(tiny_model, Model(max_length=32, train_layers=layers)), texts)
     rows = context.train
     context = replace(context, train=rows.take(np.flatnonzero((rows.label == rows.confounder) | (rows.unit < 20))))
     fixed, auto = quick_soup.run([quick_soup.QuickSoup(strength=1.4), quick_soup.QuickSoup()], context)
