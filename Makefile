@@ -12,6 +12,9 @@ BROUGHT += annotated-types pydantic pydantic_core typing-inspection typing_exten
 BROUGHT += et_xmlfile openpyxl
 BROUGHT += pylangacq rustling
 
+# The tests start many interpreters, and with this set each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install quickstart test quick lint site docs benchmark requirements floors floors-env wheels gpu
 
 install: $(READY)
@@ -20,6 +23,7 @@ $(READY): requirements.txt pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet -r requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 quickstart: $(READY)

@@ -10,6 +10,7 @@ settings.load_profile("seeded")
 os.environ["DVC_NO_ANALYTICS"] = "1"
 os.environ["DECONFOUND_MIRROR"] = "file:///no-network-in-tests"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # or a waiting thread takes the core of another test
 
 
 @pytest.fixture(scope="session")

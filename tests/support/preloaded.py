@@ -1,5 +1,6 @@
 """Runs the real command line in a process of its own, forked from one that has already imported the slow libraries."""
 
+import gc
 import multiprocessing
 import os
 import runpy
@@ -10,7 +11,11 @@ from pathlib import Path
 
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
-    ["deconfound.sweep.trial", "deconfound.api.study", "matplotlib.figure", "transformers.models.bert.modeling_bert"]
+    [
+        *("deconfound.sweep.trial", "deconfound.api.study", "transformers.models.bert.modeling_bert"),
+        *("sklearn.linear_model", "sklearn.feature_extraction.text", "scipy.stats", "pyarrow.dataset"),
+        *("matplotlib.style", "matplotlib.backends.backend_pdf", "matplotlib.backends.backend_agg", "fontTools.subset"),
+    ]
 )
 
 
@@ -50,6 +55,7 @@ def _run_alone(*arguments):
 
 
 def _run(folder, arguments, environment, streams):
+    gc.freeze()  # or a collection would copy every page that the libraries take
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
