@@ -291,11 +291,12 @@ def test_the_recommendation_gives_the_winner_and_its_counts(tmp_path):
     )
 
 
-@pytest.mark.parametrize(("cap", "advice"), [(None, "above all of"), (400, "the study used 400 of the")])
+@pytest.mark.parametrize(("cap", "advice"), [(None, "above all of"), (400, "raise `split.rows`")])
 def test_the_first_screen_says_what_to_ship_where_nothing_leans_or_helps(tmp_path, cap, advice):
     models = {"erm": FAIR, "a": Model(skill=1, lean=0)}
     study = last_setting(tmp_path, models, split=OBSERVED | {"rows": cap}, seeds=[0, 1, 2]).study
-    leans, ship, settle = about_study(study)
+    leans, ship, settle, *capped = about_study(study)
+    assert [text.startswith("The study used 400 of the") for text in capped] == [True] * bool(cap)
     assert leans.startswith("Plain training is not shown to lean")
     assert ship.startswith("No remedy is shown to help, so ship plain training (erm)")
     assert advice in settle

@@ -69,7 +69,18 @@ def about_study(study: Evaluated) -> list[str]:
         paragraphs.append("No remedy is shown to help, so ship plain training (erm), the simplest.")
     if not advice.shown:
         paragraphs.append(_to_settle(setting, advice.seeds_to_settle))
+    if cap := _cap(study):
+        paragraphs.append(
+            f"The study used {cap:,} of the {study.manifest.data.rows:,} rows. The model that ships learns from all of "
+            "them, so it may do better than these counts. Its card has its own."
+        )
     return paragraphs
+
+
+def _cap(study: Evaluated) -> int | None:
+    """The most rows that `study` used, if the corpus has more."""
+    cap = getattr(study.protocol, "rows", None)
+    return cap if cap and cap < study.manifest.data.rows else None
 
 
 def against_erm(study: Evaluated, compared: Compared, method: str) -> str:
@@ -163,12 +174,9 @@ def _to_settle(setting: Setting, seeds: int | None) -> str:
         return "Ten seeds would say more."
     if seeds:
         return f"About {counted(max(seeds, setting.seeds + 1), 'seed')} would settle it."
+    if _cap(setting.study):
+        return "More seeds would not settle it. More rows might: raise `split.rows` in the study's spec."
     data = setting.study.manifest.data
-    if (cap := getattr(setting.study.protocol, "rows", None)) and cap < data.rows:
-        return (
-            f"More seeds would not settle it. More rows might: the study used {cap:,} of the {data.rows:,}. "
-            "To use more, raise `split.rows` in its spec."
-        )
     units = setting.units("test").mean(0)
     label, group = np.unravel_index(units.argmin(), units.shape)
     return (
