@@ -131,8 +131,7 @@ def test_run_study_works_twice_in_a_notebook(tmp_path, tiny_model):
     write_spec(tmp_path, tiny_model)
     source = (
         "import deconfound\n"
-        "spec = deconfound.load_spec('study.yaml', ['seeds={}'])\n"
-        "results = deconfound.run_study(spec, quiet=True, figures=False)\n"
+        "results = deconfound.run_study(deconfound.load_spec('study.yaml', ['seeds={}']), quiet=True)\n"
         "print(results.trained, type(results.metrics).__name__)"
     )
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source.format(seed)) for seed in (0, 1)])
