@@ -49,22 +49,24 @@ def sized(model: Model, rows: int, minutes: float, plan: Planner, shipping: bool
     """
     allowed = PLANNED_SHARE * 60 * minutes - (SIZING_SECONDS if shipping else 0)
 
-    def timed(candidate: Model) -> tuple[Size, Prepared, Pace]:
-        study = plan(candidate, None)
-        pace = measure_pace(study)
-        return most_rows(candidate, study, pace, allowed, plan, shipping), study, pace
-
     whole = model.model_copy(update={"train_layers": "all"})
+
+    def with_all_layers() -> Size:
+        study = plan(whole, None)
+        return most_rows(whole, study, measure_pace(study), allowed, plan, shipping)
+
     if best_worker().device == "cuda":
-        return timed(whole)[0]
+        return with_all_layers()
     if rows <= AMPLE_ROWS * minutes and rows * model.max_length <= AMPLE_TOKENS * minutes:
         return Size(model)
-    size, study, pace = timed(model)
+    study = plan(model, None)
+    pace = measure_pace(study)
+    size = most_rows(model, study, pace, allowed, plan, shipping)
     if size.rows is None and rows >= ROWS_FOR_ALL_LAYERS:
         # Without a store, each prediction costs an encoding, and each row of training about three.
         guess = Pace(trained_row=3 * pace.encoded_text, predicted_row=pace.encoded_text)
         if forecast(plan(whole, None), guess).seconds <= allowed:
-            in_full = timed(whole)[0]
+            in_full = with_all_layers()
             return size if in_full.rows else in_full
     if size.rows is not None and size.rows < ENOUGH_ROWS and model.name == DEFAULT_ENCODER:
         quick = model.model_copy(update={"name": QUICK_ENCODER})

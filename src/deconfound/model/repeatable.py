@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.utils import logging
 
-from deconfound.model.fast.processor import reuse_blocks
+from deconfound.model.fast.processor import reuse_blocks, torch_threads
 
 # Not cuDNN's, which an H100 would prefer: it plans again for each new length, and ours changes with every batch.
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -27,8 +27,7 @@ def repeatable(seed: int, threads: int, device: str, deterministic: bool = True)
         workspace = os.environ.get("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         undo.enter_context(patch.dict(os.environ, TOKENIZERS_PARALLELISM="false", CUBLAS_WORKSPACE_CONFIG=workspace))
         undo.enter_context(quiet())
-        undo.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(threads)
+        undo.enter_context(torch_threads(threads))
         undo.enter_context(threadpool_limits(threads))
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)

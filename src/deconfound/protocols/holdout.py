@@ -37,6 +37,10 @@ class Holdout(Protocol):
     rows: Count | None = None
     """Use at most this many rows of the corpus."""
 
+    @property
+    def row_limit(self) -> int | None:
+        return self.rows
+
     def divided(self, corpus: Corpus, seeds: list[int]) -> Splits:
         for role, values in (("classes", corpus.classes), ("groups", corpus.groups)):
             if self.alpha_train and len(values) != 2:

@@ -41,6 +41,10 @@ class Observed(Protocol):
     rows: Count | None = None
     """Use at most this many rows of the corpus: the same for every seed, with each cell in its own proportion."""
 
+    @property
+    def row_limit(self) -> int | None:
+        return self.rows
+
     def divided(self, corpus: Corpus, seeds: list[int]) -> Splits:
         notes = Notes()
         if self.rows and self.rows < len(corpus.row):

@@ -112,6 +112,11 @@ class Protocol(Section):
         """Whether a test split holds several groups."""
         return self.group_tag is None
 
+    @property
+    def row_limit(self) -> int | None:
+        """The most rows of the corpus that it uses, if it has such a setting."""
+        return None
+
     def for_data(self, classes: Sequence[str], groups: Sequence[str]) -> Self:
         """This protocol, with any name that it holds looked up among the corpus's `classes` and `groups`."""
         return self

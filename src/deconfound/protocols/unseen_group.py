@@ -31,6 +31,10 @@ class UnseenGroup(Protocol):
     rows: Count | None = None
     """Use at most this many rows of the corpus."""
 
+    @property
+    def row_limit(self) -> int | None:
+        return self.rows
+
     def divided(self, corpus: Corpus, seeds: list[int]) -> Splits:
         _require_groups(corpus)
         shares = (1 - self.validation_share, self.validation_share)

@@ -79,7 +79,7 @@ def about_study(study: Evaluated) -> list[str]:
 
 def _cap(study: Evaluated) -> int | None:
     """The most rows that `study` used, if the corpus has more."""
-    cap = getattr(study.protocol, "rows", None)
+    cap = study.protocol.row_limit
     return cap if cap and cap < study.manifest.data.rows else None
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from deconfound.model.fast.processor import one_thread
+from deconfound.model.fast.processor import torch_threads
 
 # As shares of the expected size. Rounding is far below them, and a missed layer far above.
 FEATURE_TOLERANCE = 1e-3
@@ -32,7 +32,8 @@ def disagreement(
     model: nn.Module, ours: Callable[[], Tensor], theirs: Callable[[], Tensor], gradients: bool
 ) -> str | None:
     """What differs between two passes over `model`, `ours` and `theirs`: in their features, or also `gradients`."""
-    with one_thread(), evaluating(model), torch.set_grad_enabled(gradients), torch.random.fork_rng(devices=[]):
+    # These products are small. Threads would wait for each other after each, and for long where the cores are busy.
+    with torch_threads(1), evaluating(model), torch.set_grad_enabled(gradients), torch.random.fork_rng(devices=[]):
         expected = theirs()
         try:
             found = ours()

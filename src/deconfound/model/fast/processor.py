@@ -47,14 +47,14 @@ def side_by_side(work: Callable[[Batch], Result], batches: Sequence[Batch], devi
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """For many small products. Threads would wait for each other after each, and for long where the cores are busy."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+def torch_threads(count: int) -> Iterator[None]:
+    """Gives torch this `count` of threads, and then those that it had."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
     try:
         yield
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)
 
 
 class OneDnnLinear(TorchFunctionMode):
