@@ -64,6 +64,10 @@ def shown(figure: Figure) -> str:
     return f"{figure.value:+z.3f} ({figure.low:+.3f} to {figure.high:+.3f})"
 
 
+def shown_p(p: float) -> str:
+    return "under 0.0001" if p < 0.0001 else f"{p:.4f}"
+
+
 def corpus_of(study: str) -> str:
     return next(name for name in CORPORA if study.startswith(name))
 
@@ -113,7 +117,7 @@ def methods(figures: Figures, gap: str, others: Line, only: Iterable[str] = ()) 
         if study in wanted and metric == gap and "=" not in method and less in ("", "erm"):
             where = described(study) + (f", alpha {setting}" if setting else "")
             cells = (shown(figures.rows[Key(study, setting, method, name, less)]) for name in metrics)
-            p = f"{figures.rows[Key(study, setting, method, 'pitman_p', less)].value:.4f}" if less else ""
+            p = shown_p(figures.rows[Key(study, setting, method, "pitman_p", less)].value) if less else ""
             variants = figures.rows[Key(study, setting, method, "variants")].value
             yield "" if less else where, f"`{method}`", f"{variants:g}", *cells, p
 
