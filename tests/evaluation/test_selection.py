@@ -103,6 +103,16 @@ def test_a_coin_seldom_passes_for_sound_on_200_rows_and_a_hard_lean_is_no_collap
     assert not leaning.collapsed(leaning)
 
 
+def test_one_mistake_in_a_cell_of_one_row_is_no_collapse_but_many_in_a_large_cell_are():
+    for counts, expected in (([14, 1, 1, 14], False), ([140, 50, 50, 140], True)):
+        scorer, part = scorer_of(counts)
+        perfect = candidate(scorer, part.label)
+        wrong_in_one_cell = candidate(scorer, part.label | part.confounder)
+        assert wrong_in_one_cell.balanced["balanced_accuracy"] == pytest.approx(0.75)
+        assert wrong_in_one_cell.collapsed(perfect) == expected
+        assert candidate(scorer, np.zeros_like(part.label)).collapsed(perfect)
+
+
 def test_the_tolerance_does_not_choose_a_constant_model_where_one_class_is_common():
     scorer, part = scorer_of([180, 180, 20, 20])
     erm, weaker = (candidate(scorer, part.label ^ (np.arange(400) % every == 0)) for every in (14, 12))

@@ -50,12 +50,22 @@ class Candidate:
         """On the balanced mixture."""
         return self.balanced["accuracy"]
 
+    @property
+    def guessing(self) -> bool:
+        """One that leans hard on z is near chance on the balanced mixture alone, and is not guessing."""
+        scores = (self.drawn["balanced_accuracy"], self.balanced["balanced_accuracy"])
+        return all(near_chance(score, coin) for score, coin in zip(scores, self.coins, strict=True))
+
+    def may_have_collapsed(self, erm: "Candidate") -> bool:
+        """Beside `erm`. That is enough to choose another variant."""
+        halved = lost_half(self.balanced["balanced_accuracy"], erm.balanced["balanced_accuracy"], self.coins[1])
+        return self.diverged or self.guessing or halved
+
     def collapsed(self, erm: "Candidate") -> bool:
-        """Beside `erm`. One that leans hard on z is near chance on the balanced mixture alone, and has not."""
-        drawn = self.drawn["balanced_accuracy"]
-        balanced = self.balanced["balanced_accuracy"]
-        guessing = near_chance(drawn, self.coins[0]) and near_chance(balanced, self.coins[1])
-        return self.diverged or guessing or lost_half(balanced, erm.balanced["balanced_accuracy"], self.coins[1])
+        """Beside `erm`, and surely enough to say so. In a cell of a row or two, one mistake can halve the lead."""
+        loss = erm.balanced["balanced_accuracy"] - self.balanced["balanced_accuracy"]
+        beyond_noise = loss > COLLAPSE_SDS * self.coins[1].sd
+        return self.diverged or self.guessing or (beyond_noise and self.may_have_collapsed(erm))
 
     def blind(self) -> "Candidate":
         """As one who has no z sees it."""
@@ -111,13 +121,13 @@ def choose(rule: Rule, grid: Sequence[Candidate], erm: Candidate) -> int:
     finished = {index: one for index, one in enumerate(grid) if not one.diverged} or dict(enumerate(grid))
     if isinstance(rule, AccuracyTolerance):
         # Where one class is common, a constant model is accurate. Balanced accuracy as drawn shows it without z.
-        sound = {index: one for index, one in finished.items() if not one.blind().collapsed(erm.blind())}
+        sound = {index: one for index, one in finished.items() if not one.blind().may_have_collapsed(erm.blind())}
         allowed = {index: one.drawn_accuracy for index, one in sound.items() if one.drawn_accuracy >= floor}
         accurate = {index: -one.drawn_accuracy for index, one in sound.items()}
         return _least(
             allowed or accurate or {index: -one.drawn["balanced_accuracy"] for index, one in finished.items()}
         )
-    sound = {index: one for index, one in finished.items() if not one.collapsed(erm)}
+    sound = {index: one for index, one in finished.items() if not one.may_have_collapsed(erm)}
     costs = _costs(rule, {index: one for index, one in sound.items() if one.accuracy >= floor}, erm)
     defined = {index: cost for index, cost in costs.items() if not np.isnan(cost)}
     return _least(defined or {index: -one.accuracy for index, one in (sound or finished).items()})
