@@ -1,9 +1,11 @@
 import pandas as pd
 import pytest
 from scipy import stats
+from typer.testing import CliRunner
 
 import deconfound
 from deconfound import InputError
+from deconfound.cli import app
 from tests.support.made_up import Model, table_of, write_folder
 from tests.support.models import save_model
 from tests.support.studies import run_here, write_spec
@@ -57,6 +59,12 @@ def test_gains_are_pooled_over_corpora_and_not_over_studies_of_one_file(tmp_path
     assert (pooled["method"], pooled["corpora"], pooled["verdict"]) == ("fair", 2, "better")
     assert pooled["z"] == pytest.approx(((z[0] + z[2]) / 2 + z[1]) / 2**0.5)
     assert compared.headline.answers[0] == "Pooled over the corpora, fair beats ERM."
+
+    command = CliRunner().invoke(app, ["compare", *map(str, (first, second, third)), "--out", str(tmp_path / "all")])
+    assert command.exit_code == 0, command.output
+    said = " ".join(command.output.split())
+    places = [said.index(words) for words in ("Pooled over the corpora", "Stouffer's z", "gain over ERM", "Report:")]
+    assert places == sorted(places)
 
     (tmp_path / "all/pooled.csv").write_text("mine")
     with pytest.raises(InputError, match=r"pooled\.csv that is not from a comparison"):
