@@ -44,4 +44,5 @@ def test_shuffled_labels_give_no_tied_trait():
 def test_features_that_do_not_vary_give_none():
     label = np.arange(60) % 2
     views = {"none": np.zeros((60, 0), bool), "same": np.ones((60, 3), bool), "the label": np.eye(2)[label]}
+    views["with means that round"] = np.random.default_rng(0).normal(size=(2, 8))[label]
     assert find_traits(views, label, np.arange(60)) == []

@@ -22,6 +22,7 @@ from deconfound.evaluation.words import whole_words
 COMPONENTS = 32
 STARTS = 8
 ROUNDS = 20
+ROUNDING = 1e-9  # below this share of the features' size, what is left within classes is the error of their means
 SPHERICAL = 0.3  # the share of the noise's covariance that is made so
 CLASS_NOISE = 4  # the weight, as noise to the rule, of what classes differ in beside the trait
 LEAST_SHARE = 0.05  # of the rarer kind
@@ -123,7 +124,7 @@ def _rules(features: np.ndarray, member: np.ndarray) -> Iterator[tuple[np.ndarra
     """The direction and the threshold that each start leads to."""
     count = min(_components(len(features)), features.shape[1])
     centred = _within(features, member)
-    if not count or not centred.any():
+    if not count or np.abs(centred).max() <= ROUNDING * np.abs(features).max():
         return
     _, sizes, axes = randomized_svd(centred, count, random_state=0)
     axes = axes[sizes > 1e-6 * sizes[0]]
