@@ -4,6 +4,14 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# Python's own is 700, at which a command that loads torch spends a sixth of its start on collecting.
+NEW_OBJECTS_A_COLLECTION = 50_000
+
+
+def collect_seldom() -> None:
+    """For a process that is ours. A program that imports deconfound keeps its own setting."""
+    gc.set_threshold(NEW_OBJECTS_A_COLLECTION)
+
 
 @contextmanager
 def lasting() -> Iterator[None]:

@@ -31,7 +31,7 @@ def inconsistency(folder: Path, spec: Spec, manifest: Manifest, scratch: Path, f
     scratch.mkdir()
     has_plots = not format_1 and (folder / _PAGE).is_file() and bool(_PICTURE.search(_text(folder / _PAGE)))
     try:
-        write_report(scratch, evaluate(folder, spec, manifest), has_plots)
+        write_report(scratch, evaluate(folder, spec, manifest), has_plots, pixels=False)
     except InputError as error:
         return str(error)
     if format_1:

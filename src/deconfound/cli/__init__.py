@@ -10,6 +10,7 @@ from deconfound.cli import models, studies, tables  # noqa: F401 (each adds its 
 from deconfound.cli.app import app as app
 from deconfound.cli.app import printable
 from deconfound.errors import InputError, TrialError
+from deconfound.imports import collect_seldom
 
 # `--help` starts with the path from a table to a shipped model.
 _FIRST = ("auto", "scan", "init", "check", "run", "train", "predict", "audit")
@@ -35,6 +36,7 @@ def _interrupt(*_: object) -> None:
 
 
 def main() -> None:
+    collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # On Windows, `init > study.yaml` would get a code page that lacks most characters.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")

@@ -111,9 +111,9 @@ def _similar(sets: csr_array) -> np.ndarray:
     for run in runs:
         np.add.at(frequency, sets.indices[run], np.int32(1))
     by_collision = 2 * sets.nnz / sets.shape[1]
-    uncommon = frequency <= max(_COMMON_COUNT, _COMMON_SHARE * sets.shape[0]) + by_collision
+    most = max(_COMMON_COUNT, _COMMON_SHARE * sets.shape[0]) + by_collision
     for run in runs:
-        sets.data[run] = uncommon[sets.indices[run]]
+        sets.data[run] = frequency[sets.indices[run]] <= most
     sets.eliminate_zeros()
     sizes = np.diff(sets.indptr)
     links = _candidates(sets, sizes)

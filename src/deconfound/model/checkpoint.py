@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -79,10 +80,11 @@ def find_checkpoint(model: Model, refresh: bool = False) -> Checkpoint:
         )
     pooling = [name for name in _pooling_files(model) if (folder / name).is_file()]
     files = tuple(sorted(weights + pooling + _matching(folder, _VOCABULARIES + _SETTINGS)))
+    content_of = file_digest if _is_local(model) else _digest_of_download
     return Checkpoint(
         folder=folder,
         files=files,
-        digest=digest({name: file_digest(folder / name) for name in files}),
+        digest=digest({name: content_of(folder / name) for name in files}),
         revision=None if _is_local(model) else folder.name,
         model_type=config["model_type"],
         layers=_layers(config),
@@ -92,6 +94,16 @@ def find_checkpoint(model: Model, refresh: bool = False) -> Checkpoint:
         decoder=is_decoder(config),
         labels=own_labels(config),
     )
+
+
+def _digest_of_download(file: Path) -> str:
+    """A commit's files on the hub never change, so a process reads each once, unless it is fetched again."""
+    return _digest_as_of(file, file.stat().st_mtime_ns)
+
+
+@cache
+def _digest_as_of(file: Path, modified: int) -> str:
+    return file_digest(file)
 
 
 def checkpoint_folder(model: Model, refresh: bool = False) -> Path:

@@ -22,6 +22,9 @@ from deconfound.model.rows import Inputs, Rows
 from deconfound.model.settings import Model
 from deconfound.model.store import Store
 
+# What our forward pass got wrong, if anything, for each make of model.
+Faults = dict[object, str | None]
+
 
 @dataclass(frozen=True, eq=False)
 class Output:
@@ -46,10 +49,16 @@ class Classifier:
         bf16: Whether the encoder computes in bf16.
         settings: Which layers train, and how. By default all do.
         store: Where the frozen part keeps its output. Without one, it is computed each time.
+        faults: What `choose_pass` has found on other classifiers of the same checkpoint, and adds to.
     """
 
     def __init__(
-        self, model: Any, bf16: bool = False, settings: Model | None = None, store: Store | None = None
+        self,
+        model: Any,
+        bf16: bool = False,
+        settings: Model | None = None,
+        store: Store | None = None,
+        faults: Faults | None = None,
     ) -> None:
         self.model = model
         self.bf16 = bf16
@@ -60,8 +69,7 @@ class Classifier:
         trained = self.settings.train_layers
         self._architecture = architecture_of(model, top_blocks=trained not in (0, "all"))
         self._fast = self.settings.forward == "auto"
-        # What our pass got wrong, if anything, for each make of model. Copies share it.
-        self._faults: dict[object, str | None] = {}
+        self._faults = {} if faults is None else faults  # copies share it
         for weight in self.frozen_weights:
             weight.requires_grad_(False)
         self._frozen_sums = self._sums()

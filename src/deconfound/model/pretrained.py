@@ -16,7 +16,7 @@ from deconfound.data.word_pairs import Rewording
 from deconfound.errors import InputError
 from deconfound.model.architectures import ARCHITECTURES, is_decoder
 from deconfound.model.checkpoint import matching_rows, own_labels, pools_by_mean, read_config
-from deconfound.model.classifier import Classifier
+from deconfound.model.classifier import Classifier, Faults
 from deconfound.model.layers import bypass_pooler, bypassed_weights, pool_as_sentence_encoder
 from deconfound.model.rows import Rows
 from deconfound.model.settings import Model
@@ -41,6 +41,7 @@ class Pretrained:
     store: Store | None = None
     _tokens: dict[Text, list[np.ndarray]] = field(default_factory=dict, init=False, repr=False)
     _held: list[tuple[Classifier, list[str]]] = field(default_factory=list, init=False, repr=False)
+    _faults: Faults = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -88,7 +89,7 @@ class Pretrained:
             bypass_pooler(model)
         elif self.settings.train_layers == 0 and architecture and architecture.layout and not own_labels(config):
             pool_as_sentence_encoder(model, pools_by_mean(self.folder))
-        template = Classifier(model.to(self.device), self.bf16, self.settings, self.store)
+        template = Classifier(model.to(self.device), self.bf16, self.settings, self.store, self._faults)
         small = sum(weight.nbytes for weight in model.parameters()) <= HELD_BYTES
         self._held[:] = [(template, new)] if small or template.frozen_weights else []
         return template, new

@@ -2,15 +2,17 @@
 
 import os
 import random
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.utils import logging
 
@@ -28,7 +30,7 @@ def repeatable(seed: int, threads: int, device: str, deterministic: bool = True)
         undo.enter_context(patch.dict(os.environ, TOKENIZERS_PARALLELISM="false", CUBLAS_WORKSPACE_CONFIG=workspace))
         undo.enter_context(quiet())
         undo.enter_context(torch_threads(threads))
-        undo.enter_context(threadpool_limits(threads))
+        undo.enter_context(_thread_pools(len(sys.modules)).limit(limits=threads))
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
         undo.enter_context(torch.enable_grad())
@@ -48,6 +50,12 @@ def repeatable(seed: int, threads: int, device: str, deterministic: bool = True)
         for seed_with in (random.seed, np.random.seed, torch.manual_seed):
             seed_with(seed)
         yield
+
+
+@lru_cache(1)
+def _thread_pools(imported_modules: int) -> ThreadpoolController:
+    """Those of the loaded libraries. Finding them is slow, so it is done again only after an import."""
+    return ThreadpoolController()
 
 
 @contextmanager

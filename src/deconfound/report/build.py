@@ -58,8 +58,11 @@ def _sections(settings: list[Setting], comparisons: list[Table], figures: bool) 
     }
 
 
-def write_report(folder: Path, study: Evaluated, figures: bool = True) -> Headline:
-    """Writes the report of `study` into `folder`, with plots only if `figures`. Returns what a terminal shows."""
+def write_report(folder: Path, study: Evaluated, figures: bool = True, pixels: bool = True) -> Headline:
+    """Writes the report of `study` into `folder`. Returns what a terminal shows.
+
+    It has plots only if `figures`, and without `pixels` only their captions.
+    """
     settings = settings_of(study)
     headline = Headline(
         [answer(setting) for setting in settings],
@@ -84,6 +87,6 @@ def write_report(folder: Path, study: Evaluated, figures: bool = True) -> Headli
     )
     first = FirstScreen(headline.plain, lambda: plain.study_plot(study))
     sections = _sections(settings, headline.tables, figures)
-    page = render(study.spec.name, headline.answers, about, sections, study.manifest, folder, figures, first)
+    page = render(study.spec.name, headline.answers, about, sections, study.manifest, folder, figures, first, pixels)
     (folder / "report.html").write_text(page, "utf-8")
     return headline

@@ -43,6 +43,7 @@ def render(
     folder: Path | None = None,
     figures: bool = True,
     first: FirstScreen | None = None,
+    pixels: bool = True,
 ) -> str:
     """The page's HTML.
 
@@ -56,11 +57,12 @@ def render(
         folder: Each item is also written to its `tables` or `figures`, which must exist.
         figures: False if `sections` has no plots, which saves importing matplotlib.
         first: What stands above all that.
+        pixels: False gives each plot its caption and an empty image, which is much quicker.
     """
     with style.drawing() if figures else nullcontext():
-        plot = _shown(first.draw(), folder) if first and figures else None
+        plot = _shown(first.draw(), folder, pixels) if first and figures else None
         shown = {
-            title: [_shown(item, folder) for item in items if not isinstance(item, Table) or item.rows]
+            title: [_shown(item, folder, pixels) for item in items if not isinstance(item, Table) or item.rows]
             for title, items in sections.items()
         }
     templates = Environment(loader=PackageLoader("deconfound.report", ""), autoescape=True, undefined=StrictUndefined)
@@ -71,13 +73,15 @@ def render(
     )
 
 
-def _shown(item: Item, folder: Path | None) -> Table | _Image:
+def _shown(item: Item, folder: Path | None, pixels: bool) -> Table | _Image:
     stem = file_name(item.name)
     if isinstance(item, Table):
         if folder:
             (folder / "tables" / f"{stem}.md").write_text(item.markdown(), "utf-8")
             (folder / "tables" / f"{stem}.tex").write_text(item.latex(), "utf-8")
         return item
+    if not pixels:
+        return _Image(item.caption, item.warnings, "")
     item.figure.set_dpi(DPI)
     item.figure.get_layout_engine().execute(item.figure)  # type: ignore[union-attr]
     item.figure.set_layout_engine(None)  # laid out once, for both files

@@ -21,7 +21,7 @@ from typing import IO, Any
 
 import psutil
 
-from deconfound.imports import lasting
+from deconfound.imports import collect_seldom, lasting
 
 # Takes a job's number, and a function by which to send messages back.
 Work = Callable[[int, Callable[[Any], None]], None]
@@ -174,6 +174,7 @@ def _write(stream: IO[bytes], message: object) -> None:
 
 
 if __name__ == "__main__":
+    collect_seldom()
     _replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not be taken for a message
     _requests = os.fdopen(os.dup(0), "rb")

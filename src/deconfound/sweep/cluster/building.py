@@ -11,7 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from deconfound.errors import InputError, TrialError
 from deconfound.files import atomic, home
-from deconfound.imports import lasting
+from deconfound.imports import collect_seldom, lasting
 from deconfound.model.checkpoint import Checkpoint
 from deconfound.sweep.cluster.connection import SECONDS_WITHOUT_A_NODE, NodeWatch, gist, needs, task_options
 from deconfound.sweep.cluster.node import Offered, offer, on_this_node
@@ -72,6 +72,7 @@ def _build(
     model_files: Offered,
     held: dict[str, str],
 ) -> tuple[Any, dict[str, bytes]]:
+    collect_seldom()
     with lasting():
         from deconfound.sweep.trial import require_planned_worker
 

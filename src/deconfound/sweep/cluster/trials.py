@@ -13,7 +13,7 @@ import ray
 from ray import tune
 
 from deconfound.errors import InputError, TrialError, quoted
-from deconfound.imports import lasting
+from deconfound.imports import collect_seldom, lasting
 from deconfound.model.checkpoint import Checkpoint
 from deconfound.sweep.cluster.connection import SECONDS_WITHOUT_A_NODE, NodeWatch, gist, spread_needs
 from deconfound.sweep.cluster.node import Offered, offer, on_this_node
@@ -100,6 +100,7 @@ def _trial(config: dict[str, Any], trials: Sequence[Trial], data: StudyData, mod
 
     gpus = "".join(f" GPU {gpu}" for gpu in ray.get_gpu_ids())
     emit(Started(f"node {ray.get_runtime_context().get_node_id()[:8]}{gpus}"))
+    collect_seldom()
     with lasting():
         from deconfound.sweep.trial import run_trial
 
