@@ -1,8 +1,12 @@
+import gc
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from deconfound.imports import collect_seldom
+
+collect_seldom()
 settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -18,6 +22,11 @@ def tiny_model(tmp_path_factory):
     from tests.support.models import save_model
 
     return save_model(tmp_path_factory.mktemp("model"))
+
+
+def pytest_runtest_teardown():
+    """A command that a test ran in this process hides objects from the collector, and later runs would count them."""
+    gc.unfreeze()
 
 
 def pytest_collection_modifyitems(items):

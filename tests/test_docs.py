@@ -2,12 +2,14 @@ import json
 import re
 import runpy
 import shutil
+from functools import partial
 
 import pandas as pd
 import pytest
 
 from deconfound.spec.schema import json_schema
 from tests.support.corpora import notes
+from tests.support.preloaded import import_from
 from tests.support.studies import ROOT, command, write_spec
 
 
@@ -46,7 +48,7 @@ def test_each_of_the_four_things_is_added_in_one_place_as_the_manual_says(tmp_pa
     write_spec(
         tmp_path, tiny_model, data=data, split=split, methods=[{"kind": "adversary"}], verdict={"metric": "error"}
     )
-    command(tmp_path, "study.yaml", "--runner", "inline", env={"PYTHONPATH": str(package.parent)})
+    command(tmp_path, "study.yaml", "--runner", "inline", before=partial(import_from, package.parent))
     means = pd.read_csv(tmp_path / "results/study/comparison.csv").set_index(["method", "metric"])["mean"]
     assert means["adversary", "error"] == pytest.approx(1 - means["adversary", "accuracy"])
 

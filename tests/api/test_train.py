@@ -2,7 +2,7 @@ import json
 import os
 import re
 import resource
-import subprocess
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from deconfound.protocols.sampling.whole import whole_corpus
 from tests.support.checkpoints import plain_probabilities
 from tests.support.corpora import FILLER, notes
 from tests.support.models import save_model
-from tests.support.studies import COMMAND, DATA, command, run_here, write_spec
+from tests.support.studies import DATA, command, run_here, write_spec
 
 pytestmark = pytest.mark.slow
 
@@ -177,14 +177,9 @@ def test_a_model_is_replaced_whole_or_not_at_all(tmp_path, tiny_model, monkeypat
     folder = trained(path, "erm").folder
     before = content(folder)
     limit = len(before["model.safetensors"]) - 1
-    done = subprocess.run(
-        [*COMMAND, "train", "study.yaml", "--method", "erm", "--to", "model", "--force", "--set", "seeds=1"],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
-    )
-    assert (done.returncode, "the disk is full" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+    small_files = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
+    line = ["train", "study.yaml", "--method", "erm", "--to", "model", "--force", "--set", "seeds=1"]
+    assert "the disk is full" in command(tmp_path, *line, status=1, before=small_files).stderr
     assert content(folder) == before
     assert {one.name for one in tmp_path.iterdir()} == {"study.yaml", "notes.csv", "cache", ".deconfound", "model"}
 

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
-from deconfound import InputError
+from deconfound import InputError, load_spec
 from tests.support.corpora import notes
-from tests.support.studies import ROOT, write_spec
+from tests.support.studies import ROOT, fill_store, write_spec
 
 SETS = ("studies", "reproduction", "benchmark", "papers")
 PARAMS = """\
@@ -77,9 +77,15 @@ def project(tmp_path, tiny_model):
     return project
 
 
+def train_ahead(project, *overrides):
+    """Spares the stages their import of torch. The last test of `repro` trains under DVC."""
+    fill_store(load_spec(project / "specs/study.yaml", overrides), project / ".deconfound")
+
+
 def test_repro_runs_the_benchmark_and_then_compares_it(project):
     listed = PARAMS.replace("studies:", "benchmark:").replace("split: {alpha_test: [1, 2]}", "seeds: [7]")
     (project / "params.yaml").write_text(f"studies: {{}}\n{listed}compare: {{benchmark: results/benchmark}}\n")
+    train_ahead(project, "seeds=[0, 7]")
     ran = re.findall(r"Running stage '(?!pin)(.+)'", shell(project, "dvc repro"))
     assert (sorted(ran[:2]), ran[2:]) == (["benchmark@base", "benchmark@child"], ["compare@benchmark"])
     assert set(pd.read_csv(project / "results/benchmark_compared/comparison.csv")["study"]) == {"base", "child"}
@@ -92,6 +98,7 @@ def test_a_missing_corpus_skips_only_its_own_full_size_study(project):
     with (project / "params.yaml").open("a") as stream:
         stream.write("papers:\n  pitt: {spec: specs/pitt.yaml, data: data}\n")
         stream.write("  notes: {spec: specs/study.yaml, data: data, set: {seeds: [0], methods: [{kind: erm}]}}\n")
+    train_ahead(project)
     assert "bios_pair_ecf.yaml" in shell(project, "dvc repro --keep-going full/dvc.yaml", fails=True)
     assert [path.parent for path in project.glob("results/**/report.html")] == [project / "results/papers/notes"]
 

@@ -5,12 +5,14 @@ import re
 import subprocess
 import sys
 import zipfile
+from functools import partial
 
 import nbformat
 import pandas as pd
 from nbclient import NotebookClient
 
 from tests.support import corpora
+from tests.support.preloaded import import_from
 from tests.support.studies import ROOT, SMALL_BERT, command, write_spec
 
 SMALL = [f"model={{name: {SMALL_BERT}, max_length: 24}}", "training.epochs=1", "seeds=[0]"]
@@ -146,7 +148,7 @@ def test_a_wheel_carries_the_specs_and_the_page(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     assert (tmp_path / "site/deconfound/report/page.html").is_file()
-    installed = {"PYTHONPATH": str(tmp_path / "site")}
-    message = command(tmp_path, "check", "dementia_dual_filter", status=2, env=installed).stderr
+    installed = partial(import_from, tmp_path / "site")
+    message = command(tmp_path, "check", "dementia_dual_filter", status=2, before=installed).stderr
     assert "site/deconfound/bundled/dementia_ecf.yaml" in message
     assert f"not at {tmp_path}/data/pitt" in message

@@ -2,8 +2,8 @@
 
 import json
 import shutil
-import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +13,8 @@ import pytest
 from deconfound.data.splits.split import Draw, Split, Splits
 from deconfound.protocols.protocol import Protocol
 from tests.data.test_splits import corpus_of
-from tests.support.studies import write_spec
+from tests.support.preloaded import import_from
+from tests.support.studies import command, write_spec
 
 
 @pytest.mark.slow
@@ -23,13 +24,9 @@ def test_a_protocol_with_its_own_tags_runs_reports_and_exports(tmp_path, tiny_mo
     shutil.copy(Path(__file__).with_name("learning_curve.py"), tmp_path / "deconfound/protocols")
     split = {"kind": "learning_curve", "sizes": [30, 60]}
     spec = write_spec(tmp_path, tiny_model, split=split, methods=[{"kind": "leace"}], seeds=[0])
-    program = f"""
-import deconfound
-deconfound.run_study(deconfound.load_spec({str(spec)!r}), "out", "cache", runner="inline", figures=False)
-deconfound.export("out", "leace", "model", cache="cache")
-"""
-    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    with_it = partial(import_from, tmp_path)
+    command(tmp_path, spec, "--out=out", "--runner=inline", before=with_it)
+    command(tmp_path, "export", "out", "--method=leace", "--to=model", before=with_it)
 
     out = tmp_path / "out"
     splits = pd.read_parquet(out / "splits.parquet").query("split == 'train'")

@@ -1,6 +1,7 @@
 """Made-up corpora, written in the layouts of the real ones."""
 
 import pickle
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,11 @@ def sentence(rng, label, group, classes=2):
 
 
 def notes(rows=480, classes=2, groups=2):
+    return _notes(rows, classes, groups).copy()
+
+
+@cache
+def _notes(rows, classes, groups):
     rng, index = np.random.default_rng(0), np.arange(rows)
     label, group = index // 2 % classes, index // (2 * classes) % groups
     texts = [sentence(rng, y, z, classes) for y, z in zip(label, group, strict=True)]

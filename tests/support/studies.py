@@ -60,11 +60,14 @@ def write_spec(folder, model=SMALL_BERT, table=None, **changes):
     return folder / "study.yaml"
 
 
-def command(folder, *arguments, status=0, env=None):
-    """With `env`, even an empty one, the command starts in a fresh interpreter, which takes seconds longer."""
+def command(folder, *arguments, status=0, env=None, before=None):
+    """With `env`, even an empty one, the command starts in a fresh interpreter, which takes seconds longer.
+
+    Otherwise its process first calls `before`.
+    """
     words = [*map(str, arguments)]
     if env is None:
-        done = run_preloaded(folder, words)
+        done = run_preloaded(folder, words, before)
     else:
         done = subprocess.run([*COMMAND, *words], cwd=folder, capture_output=True, text=True, env=os.environ | env)
     assert done.returncode == status, done.stdout + done.stderr
