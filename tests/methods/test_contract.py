@@ -106,7 +106,7 @@ def blas():
     return {one["filepath"] for one in threadpoolctl.threadpool_info() if one["user_api"] == "blas"}
 
 list(BUILT_IN.values())
-print(*{"sklearn", "transformers", "concept_erasure"} & sys.modules.keys())
+print(*{"sklearn", "transformers", "peft", "concept_erasure"} & sys.modules.keys())
 # A trial limits the threads of the libraries that are loaded when it starts.
 loaded = blas()
 import scipy.optimize, sklearn.linear_model
@@ -116,7 +116,6 @@ print(*{"matplotlib"} & sys.modules.keys())
 """
 
 
-@pytest.mark.slow
 @SLOW
 def test_naming_a_method_or_writing_tables_loads_no_slow_library():
     assert subprocess.check_output([sys.executable, "-c", IMPORTS], text=True).split() == []

@@ -14,9 +14,11 @@ from deconfound.model.classifier import Classifier
 from deconfound.model.fast.processor import OneDnnLinear
 from deconfound.model.pretrained import Pretrained
 from deconfound.model.repeatable import repeatable
-from deconfound.model.settings import Model
+from deconfound.model.settings import Model, Training
+from deconfound.model.training import Recipe
+from deconfound.training.loop import train
 from tests.support.corpora import notes
-from tests.support.fits import context_for, random_rows
+from tests.support.fits import MemorySaves, context_for, random_rows
 from tests.support.models import build_model
 
 TEXTS = list(notes(17)["note"])
@@ -75,6 +77,16 @@ def test_a_fit_calls_nothing_that_cuda_refuses_under_determinism(saved, model_ty
     assert not called & {(name, True) for name in refused}
 
 
+def test_a_fit_on_the_processor_leaves_the_callers_gpu_generators_alone(monkeypatch):
+    classifier, rows, seeded = Classifier(build_model()), random_rows(8), []
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", seeded.append)
+    with repeatable(0, 1, "cpu"):
+        train(classifier, rows, rows, Training(epochs=1), Recipe(keep="last"), 0, MemorySaves())
+    assert seeded == []
+    with repeatable(7, 1, "cuda"):
+        assert seeded == [7]
+
+
 def test_onednn_takes_the_large_products_and_gives_the_same_features():
     called = []
 
@@ -89,10 +101,3 @@ def test_onednn_takes_the_large_products_and_gives_the_same_features():
         quick = classifier(random_rows().batch(np.arange(40)))[1]
     assert called.count("mkldnn_linear") >= 6  # the first block's matrices
     np.testing.assert_allclose(quick, usual, atol=1e-4)
-
-
-@pytest.mark.slow
-def test_importing_a_method_imports_no_library_of_models():
-    modules = "deconfound.methods.ecf, deconfound.methods.dual_filter"
-    script = f"import sys, {modules}; print(*sys.modules.keys() & {{'transformers', 'peft'}})"
-    assert not subprocess.check_output([sys.executable, "-c", script], text=True).strip()

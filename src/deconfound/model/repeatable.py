@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.utils import logging
 
-from deconfound.model.fast.processor import reuse_blocks, torch_threads
+from deconfound.model.fast.processor import reuse_blocks, seed_torch, torch_threads
 
 # Not cuDNN's, which an H100 would prefer: it plans again for each new length, and ours changes with every batch.
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -47,8 +47,9 @@ def repeatable(seed: int, threads: int, device: str, deterministic: bool = True)
         undo.callback(torch.set_rng_state, torch.get_rng_state())
         if device != "cpu" and (gpu := torch.get_device_module(device)).is_available():
             undo.callback(gpu.set_rng_state, gpu.get_rng_state())
-        for seed_with in (random.seed, np.random.seed, torch.manual_seed):
-            seed_with(seed)
+        random.seed(seed)
+        np.random.seed(seed)
+        seed_torch(seed, device)
         yield
 
 

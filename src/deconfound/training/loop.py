@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from deconfound.model.classifier import Classifier
-from deconfound.model.fast.processor import release_freed
+from deconfound.model.fast.processor import release_freed, seed_torch
 from deconfound.model.rows import Rows
 from deconfound.model.settings import Training
 from deconfound.model.training import Recipe, built, held
@@ -137,7 +137,7 @@ class _Loop:
     def _seeded_generator(self, epoch: int) -> np.random.Generator:
         """Seeds torch too. An epoch's random numbers follow from its number, so no generator's state is saved."""
         rng = np.random.default_rng([self.seed, self.recipe.run, epoch])
-        torch.manual_seed(int(rng.integers(2**63)))
+        seed_torch(int(rng.integers(2**63)), self.rows.tokens.device.type)
         return rng
 
     def run(self, resumed: State | None, saves: Saves, on_epoch: Callable[[Epoch, int], None]) -> State:

@@ -57,6 +57,14 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def seed_torch(seed: int, device: str) -> None:
+    """Gives torch its `seed` for work on `device`. Work on the processor leaves the GPUs' generators as they are."""
+    if device == "cpu":
+        torch.default_generator.manual_seed(seed)
+    else:
+        torch.manual_seed(seed)
+
+
 class OneDnnLinear(TorchFunctionMode):
     """torch multiplies float32 matrices with MKL, which leaves AVX-512 unused on AMD's processors. oneDNN uses it."""
 
