@@ -80,9 +80,10 @@ def test_the_mask_finds_a_planted_confounder(tmp_path, tiny_model):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("model", "width"), [("distilbert/distilbert-base-uncased", 768), ("sentence-transformers/all-MiniLM-L6-v2", 384)]
+    ("model", "width", "layers"),
+    [("distilbert/distilbert-base-uncased", 768, 1), ("sentence-transformers/all-MiniLM-L6-v2", 384, "all")],
 )
-def test_real_weights_are_masked(tmp_path, monkeypatch, model, width):
+def test_real_weights_are_masked(tmp_path, monkeypatch, model, width, layers):
     monkeypatch.setenv("DECONFOUND_WEIGHTS_GB", "0")
     path = write_spec(
         tmp_path,
@@ -91,7 +92,7 @@ def test_real_weights_are_masked(tmp_path, monkeypatch, model, width):
         split={"alpha_train": 1, "train": 8, "validation": 4, "test": 4},
         training={"epochs": 1, "batch_size": 8, "learning_rate": 2e-5},
     )
-    trainer, grids = trainer_for(path)
+    trainer, grids = trainer_for(path, [f"model.train_layers={layers}"])
     found = [
         (variant.test.logits, {d.name: d.value for d in variant.diagnostics})
         for grid in grids
@@ -101,7 +102,8 @@ def test_real_weights_are_masked(tmp_path, monkeypatch, model, width):
     assert np.array_equal(erm, intact)
     assert not np.array_equal(erm, masked)
     assert not np.array_equal(erm, ecf)
-    assert sizes["mask_share_tracked"] == pytest.approx(0.1)
+    tracked = round(sizes["mask_size"] / sizes["mask_share_tracked"])
+    assert sizes["mask_size"] == tracked // 10
     assert top_layer["mask_size"] == pytest.approx(0.15 * (12 * width**2 + 2 * width), abs=7)
 
 
