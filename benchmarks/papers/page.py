@@ -11,6 +11,7 @@ from benchmarks.papers.claims import FOCAL_LOSS, MASKING, STANDS_FOR
 from benchmarks.papers.figures import DOCS, Figure, Figures, Key
 from benchmarks.papers.rule import NOT_RUN, Claim
 from deconfound.report.papers.published import PITT
+from deconfound.report.table import p_value
 
 PAGE = DOCS / "reproduction.md"
 BLOCK = re.compile(r"(<!-- made from reproduction.csv: (\w+) -->\n).*?(?=<!-- end -->)", re.DOTALL)
@@ -64,10 +65,6 @@ def shown(figure: Figure) -> str:
     return f"{figure.value:+z.3f} ({figure.low:+.3f} to {figure.high:+.3f})"
 
 
-def shown_p(p: float) -> str:
-    return "under 0.0001" if p < 0.0001 else f"{p:.4f}"
-
-
 def corpus_of(study: str) -> str:
     return next(name for name in CORPORA if study.startswith(name))
 
@@ -117,7 +114,7 @@ def methods(figures: Figures, gap: str, others: Line, only: Iterable[str] = ()) 
         if study in wanted and metric == gap and "=" not in method and less in ("", "erm"):
             where = described(study) + (f", alpha {setting}" if setting else "")
             cells = (shown(figures.rows[Key(study, setting, method, name, less)]) for name in metrics)
-            p = shown_p(figures.rows[Key(study, setting, method, "pitman_p", less)].value) if less else ""
+            p = p_value(figures.rows[Key(study, setting, method, "pitman_p", less)].value) if less else ""
             variants = figures.rows[Key(study, setting, method, "variants")].value
             yield "" if less else where, f"`{method}`", f"{variants:g}", *cells, p
 

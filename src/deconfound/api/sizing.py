@@ -51,12 +51,11 @@ def sized(model: Model, rows: int, minutes: float, plan: Planner, shipping: bool
 
     whole = model.model_copy(update={"train_layers": "all"})
 
-    def with_all_layers() -> Size:
-        study = plan(whole, None)
+    def with_all_layers(study: Prepared) -> Size:
         return most_rows(whole, study, measure_pace(study), allowed, plan, shipping)
 
     if best_worker().device == "cuda":
-        return with_all_layers()
+        return with_all_layers(plan(whole, None))
     if rows <= AMPLE_ROWS * minutes and rows * model.max_length <= AMPLE_TOKENS * minutes:
         return Size(model)
     study = plan(model, None)
@@ -65,8 +64,9 @@ def sized(model: Model, rows: int, minutes: float, plan: Planner, shipping: bool
     if size.rows is None and rows >= ROWS_FOR_ALL_LAYERS:
         # Without a store, each prediction costs an encoding, and each row of training about three.
         guess = Pace(trained_row=3 * pace.encoded_text, predicted_row=pace.encoded_text)
-        if forecast(plan(whole, None), guess).seconds <= allowed:
-            in_full = with_all_layers()
+        unfrozen = plan(whole, None)
+        if forecast(unfrozen, guess).seconds <= allowed:
+            in_full = with_all_layers(unfrozen)
             return size if in_full.rows else in_full
     if size.rows is not None and size.rows < ENOUGH_ROWS and model.name == DEFAULT_ENCODER:
         quick = model.model_copy(update={"name": QUICK_ENCODER})

@@ -135,12 +135,8 @@ def schema() -> None:
 
 
 def _show_results(results: "Results | Comparison") -> None:
-    answers, tables = results.headline.answers, results.headline.tables
-    # Each table has one answer, but a comparison's last table has those of all its studies.
-    last = len(tables) - 1
-    answers = [*answers[:last], "\n\n".join(answers[last:])]
-    for answer, table in zip(answers, tables, strict=True):
-        show(["", answer, "", table, *(f"Warning: {text}" for text in table.warnings)])
+    for paragraphs, table in results.headline.findings:
+        show(["", "\n\n".join(paragraphs), "", table, *(f"Warning: {text}" for text in table.warnings)])
     for table in results.headline.extra_tests:
         show(["", table])
     if results.headline.plain:

@@ -26,10 +26,17 @@ _TRY_OTHERS = "Try other methods, more training rows or a larger model."
 class Headline:
     """What a command prints at its end."""
 
-    answers: list[str]
-    tables: list[Table]
+    findings: list[tuple[list[str], Table]]  # each table, after the paragraphs on it
     plain: Sequence[str] = ()  # the first screen of a study's report
     extra_tests: Sequence[Table] = ()
+
+    @property
+    def answers(self) -> list[str]:
+        return [paragraph for paragraphs, _ in self.findings for paragraph in paragraphs]
+
+    @property
+    def tables(self) -> list[Table]:
+        return [table for _, table in self.findings]
 
 
 def answer(setting: Setting) -> str:

@@ -65,8 +65,7 @@ def write_report(folder: Path, study: Evaluated, figures: bool = True, pixels: b
     """
     settings = settings_of(study)
     headline = Headline(
-        [answer(setting) for setting in settings],
-        [comparison_tables.comparison(setting) for setting in settings],
+        [([answer(setting)], comparison_tables.comparison(setting)) for setting in settings],
         plain.about_study(study),
         [*extra_tests.tables(settings)],
     )

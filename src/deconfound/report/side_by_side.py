@@ -84,10 +84,10 @@ def write_comparison(folders: Mapping[str, Path], out: Path) -> Comparison:
     together = pooled(
         [[read[name].compared[main_setting(read[name])].ruling for name in names] for names in _corpora(read, folders)]
     )
-    answers = [f"{name}: {answer(setting)}" for name, setting in columns]
-    headline = Headline(answers, [_figures(columns)])
+    findings = [([f"{name}: {answer(setting)}" for name, setting in columns], _figures(columns))]
     if len(together):
-        headline = Headline([_pooled_answer(together), *answers], [_pooled_table(together), *headline.tables])
+        findings.insert(0, ([_pooled_answer(together)], _pooled_table(together)))
+    headline = Headline(findings)
     table = pd.concat([_rows(name, setting) for name, setting in columns], ignore_index=True)
     first: Iterator[Item] = chain(gains.by_study(columns), headline.tables)
     page = render(
