@@ -179,7 +179,8 @@ def test_a_model_is_replaced_whole_or_not_at_all(tmp_path, tiny_model, monkeypat
     limit = len(before["model.safetensors"]) - 1
     small_files = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
     line = ["train", "study.yaml", "--method", "erm", "--to", "model", "--force", "--set", "seeds=1"]
-    assert "the disk is full" in command(tmp_path, *line, status=1, before=small_files).stderr
+    said = command(tmp_path, *line, status=1, before=small_files).stderr
+    assert ("the disk is full" in said, "Traceback" in said) == (True, False)
     assert content(folder) == before
     assert {one.name for one in tmp_path.iterdir()} == {"study.yaml", "notes.csv", "cache", ".deconfound", "model"}
 

@@ -44,7 +44,7 @@ class Background:
 
     def __init__(self, folder, arguments, environment, log):
         self.log = log
-        self._process = _PROCESSES.Process(target=_run_alone, args=(folder, arguments, environment, [log, log]))
+        self._process = _PROCESSES.Process(target=_run, args=(folder, arguments, environment, [log, log], os.setsid))
         self._process.start()
         self.pid = self._process.pid
 
@@ -58,10 +58,6 @@ class Background:
     def communicate(self, timeout=None):
         self._process.join(timeout)
         return self.log.read_text(), None
-
-
-def _run_alone(*arguments):
-    _run(*arguments, before=os.setsid)
 
 
 def _run(folder, arguments, environment, streams, before):
